@@ -1,0 +1,39 @@
+# `make` builds every command into build/bin. `make demo` and `make check` also do their own set-up.
+BUILD ?= build
+JOBS ?= $(shell nproc)
+SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
+
+BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev libxxhash-dev libfmt-dev \
+  libcli11-dev nlohmann-json3-dev libgtest-dev python3-venv iproute2 nftables ethtool
+CHECK_PACKAGES := clang-format-16 clang-tidy-16 curl iperf3 iputils-ping
+
+.DELETE_ON_ERROR:
+.DEFAULT_GOAL := all
+.PHONY: demo check clean
+
+demo:
+	@tools/install-packages $(BUILD_PACKAGES)
+	@$(SUBMAKE) all
+	@$(BUILD)/bin/flowkeel demo conf/edge.yaml
+
+check:
+	@tools/install-packages $(BUILD_PACKAGES) $(CHECK_PACKAGES)
+	@$(SUBMAKE) all unit-tests lint
+	@$(SUBMAKE) test
+
+clean:
+	rm -rf $(BUILD)
+
+# The goals above come before configure, which needs the packages that they install.
+ifneq ($(filter-out demo check clean,$(or $(MAKECMDGOALS),all)),)
+include config.mk
+include mk/build.mk mk/python.mk mk/check.mk
+
+configure: configure.ac
+	@command -v autoconf >/dev/null || { echo "autoconf is missing. On Debian 12, run:"; \
+	  echo "    sudo apt-get install $(BUILD_PACKAGES)"; exit 1; }
+	autoconf --force
+
+config.mk: configure config.mk.in
+	if test -x config.status; then ./config.status --recheck && ./config.status; else ./configure; fi
+endif
