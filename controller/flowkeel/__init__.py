@@ -1,0 +1,1 @@
+"""Flowkeel's controller, agent, lab and command line."""
