@@ -1,0 +1,25 @@
+// The C library and the few free functions that elements take for granted.
+#pragma once
+#include <click/config.h>
+
+#include <arpa/inet.h>
+
+#include <cassert>
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+/// Prints a line on standard error. Takes ErrorHandler's formats.
+void click_chatter(const char* format, ...);
+
+constexpr uint32_t CLICK_RAND_MAX = 0x7FFFFFFF;
+/// Not for secrets. Under --simtime every run draws the same numbers.
+uint32_t click_random();
+uint32_t click_random(uint32_t low, uint32_t high);
+
+/// The calling router thread, from 0, and how many there are.
+unsigned click_current_cpu_id();
+unsigned click_max_cpu_ids();

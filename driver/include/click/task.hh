@@ -1,0 +1,41 @@
+// Work that a router thread does once for each time it is scheduled.
+#pragma once
+#include <click/element.hh>
+
+class RouterThread;
+using TaskCallback = bool (*)(Task* task, void* user_data);
+
+/// A run should be short, about one batch: timers and other tasks wait for it.
+class Task {
+ public:
+  /// Calls the element's run_task().
+  explicit Task(Element* element) : _user_data(element) {}
+  Task(TaskCallback callback, void* user_data) : _callback(callback), _user_data(user_data) {}
+  Task(const Task&) = delete;
+  ~Task();
+
+  /// Attaches the task to its owner's home thread.
+  void initialize(Element* owner, bool schedule);
+  bool initialized() const { return _thread != nullptr; }
+  Element* element() const { return _owner; }
+  int home_thread_id() const;
+
+  bool scheduled() const { return __atomic_load_n(&_scheduled, __ATOMIC_RELAXED); }
+  /// From any thread.
+  void reschedule();
+  /// Only from the task's own run.
+  void fast_reschedule() { __atomic_store_n(&_scheduled, true, __ATOMIC_RELAXED); }
+  void unschedule() { __atomic_store_n(&_scheduled, false, __ATOMIC_RELAXED); }
+
+ private:
+  friend class RouterThread;
+  bool fire() {
+    return _callback ? _callback(this, _user_data) : static_cast<Element*>(_user_data)->run_task(this);
+  }
+
+  bool _scheduled = false;
+  TaskCallback _callback = nullptr;
+  void* _user_data;
+  Element* _owner = nullptr;
+  RouterThread* _thread = nullptr;
+};
