@@ -9,6 +9,8 @@ class NotifierSignal {
  public:
   bool active() const;
   explicit operator bool() const { return active(); }
+  /// Only in this driver: whether any path leads to a notifier.
+  bool has_notifier() const { return !_notifiers.empty(); }
 
  private:
   friend class Notifier;

@@ -175,7 +175,9 @@ class alignas(CLICK_CACHE_LINE_SIZE) Packet {
   inline WritablePacket* writable();
   bool other_holders() const;
   /// Gives this descriptor a buffer of its own with at least that much room.
-  WritablePacket* move_bytes(uint32_t headroom, uint32_t tailroom);
+  WritablePacket* move_bytes(uint32_t front, uint32_t back);
+  /// Copies the bytes to `shift` bytes into another buffer, and points there.
+  void rebase(unsigned char* buffer, uint32_t buffer_length, uint32_t shift);
 
   Packet* _next;
   unsigned char* _data;

@@ -55,8 +55,3 @@ class StringAccum {
  private:
   String _string;
 };
-
-template <typename T>
-StringAccum& operator<<(StringAccum&& accum, const T& value) {
-  return accum << value;
-}

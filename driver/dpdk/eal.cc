@@ -1,0 +1,93 @@
+#include "driver/dpdk/eal.hh"
+
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+#include <rte_launch.h>
+#include <rte_mbuf.h>
+
+#include "driver/api/mbuf.hh"
+
+namespace flowkeel::driver {
+namespace {
+bool eal_started = false;
+}
+
+int start_dpdk(const Vector<String>& arguments, ErrorHandler* errh) {
+  // DPDK keeps pointers into its arguments.
+  static Vector<String> words;
+  static Vector<char*> argv;
+  words = arguments;
+  words.push_front("flowkeel-click");
+  for (String& word : words) argv.push_back(word.mutable_data());
+  argv.push_back(nullptr);
+
+  // Standard output belongs to the graph.
+  rte_openlog_stream(stderr);
+  const int parsed = rte_eal_init(words.size(), argv.data());
+  if (parsed < 0)
+    return errh->error(
+        "DPDK did not start: %s. Without huge pages or a NIC, try --dpdk --no-huge -m 512 --no-pci --",
+        rte_strerror(rte_errno));
+  eal_started = true;
+  if (parsed + 1 < words.size())
+    return errh->error("'%s' is no DPDK argument; end those with --", argv[parsed + 1]);
+  return static_cast<int>(rte_lcore_count());
+}
+
+bool dpdk_started() { return eal_started; }
+
+void run_on_dpdk_cores(int count, void (*run)(int id, void* shared), void* shared) {
+  struct Job {
+    void (*run)(int, void*);
+    int id;
+    void* shared;
+  };
+  const auto start = [](void* argument) {
+    const Job* job = static_cast<Job*>(argument);
+    job->run(job->id, job->shared);
+    return 0;
+  };
+  Vector<Job> jobs(count);
+  unsigned core = -1;
+  for (int id = 1; id < count; ++id) {
+    core = rte_get_next_lcore(core, /*skip_main=*/1, /*wrap=*/0);
+    jobs[id] = {run, id, shared};
+    rte_eal_remote_launch(start, &jobs[id], core);
+  }
+  run(0, shared);
+  rte_eal_mp_wait_lcore();
+}
+
+void stop_dpdk() {
+  if (!eal_started) return;
+  uint16_t port = 0;
+  RTE_ETH_FOREACH_DEV(port) rte_eth_dev_close(port);
+  rte_eal_cleanup();
+}
+
+void free_mbufs(rte_mbuf** mbufs, unsigned count) {
+  // Nearly always they are plain mbufs of one pool, and can go back to it as they are.
+  rte_mempool* pool = mbufs[0]->pool;
+  bool plain = true;
+  for (unsigned i = 0; i < count; ++i) {
+    const rte_mbuf* mbuf = mbufs[i];
+    plain &=
+        rte_mbuf_refcnt_read(mbuf) == 1 && mbuf->nb_segs == 1 && RTE_MBUF_DIRECT(mbuf) && mbuf->pool == pool;
+  }
+  if (likely(plain))
+    rte_mempool_put_bulk(pool, reinterpret_cast<void**>(mbufs), count);
+  else
+    rte_pktmbuf_free_bulk(mbufs, count);
+}
+
+bool hold_mbuf(rte_mbuf* mbuf) {
+  // Half the range leaves room for threads that pass this test together.
+  if (rte_mbuf_refcnt_read(mbuf) >= INT16_MAX) return false;
+  rte_mbuf_refcnt_update(mbuf, 1);
+  return true;
+}
+
+bool mbuf_is_shared(const rte_mbuf* mbuf) { return rte_mbuf_refcnt_read(mbuf) > 1; }
+
+}  // namespace flowkeel::driver

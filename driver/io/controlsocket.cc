@@ -1,0 +1,187 @@
+/*
+=c
+ControlSocket(TCP, PORT [, I<keywords> READONLY, LOCALHOST, VERBOSE])
+ControlSocket(UNIX, FILENAME [, I<keywords> READONLY, VERBOSE])
+
+=d
+Lets other programs call handlers, by Click's line protocol: READ, READDATA, READUNTIL, WRITE, WRITEDATA,
+WRITEUNTIL, CHECKREAD, CHECKWRITE and QUIT. It never blocks, and serves 128 clients at a time.
+
+A PORT with a trailing `+' means the first free port from there on, and 0 means any. A socket file that nobody
+listens on is replaced. There is no authentication.
+
+=item READONLY
+Refuse writes. Default false.
+
+=item LOCALHOST
+Listen on 127.0.0.1 and not on every address. Default false, as in Click.
+
+=item VERBOSE
+Report each connection. Default false.
+
+=h port r
+=h filename r
+*/
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <click/args.hh>
+#include <map>
+
+#include "driver/io/control_session.hh"
+#include "driver/runtime/file_descriptor.hh"
+
+namespace flowkeel::driver {
+namespace {
+
+class ControlSocket final : public Element {
+ public:
+  const char* class_name() const override { return "ControlSocket"; }
+
+  int configure(Vector<String>& conf, ErrorHandler* errh) override {
+    String type, place;
+    if (Args(conf, this, errh)
+            .read_mp("TYPE", WordArg(), type)
+            .read_mp("PORT or FILENAME", FilenameArg(), place)
+            .read("READONLY", _read_only)
+            .read("LOCALHOST", _localhost)
+            .read("VERBOSE", _verbose)
+            .complete() < 0)
+      return -1;
+    if (type.upper() == "UNIX") {
+      _path = place;
+      if (size_t(_path.length()) < sizeof(sockaddr_un::sun_path)) return 0;
+      return errh->error("a socket's file name has at most %zu bytes", sizeof(sockaddr_un::sun_path) - 1);
+    }
+    if (type.upper() != "TCP") return errh->error("TYPE: expected TCP or UNIX, not '%s'", type.c_str());
+    _search_port = place.back() == '+';
+    PrefixErrorHandler port_errors(errh, "PORT: ");
+    return IntArg(10).parse(_search_port ? place.substring(0, -1) : place, _port, &port_errors) ? 0 : -1;
+  }
+
+  void add_handlers() override {
+    if (_path)
+      add_data_handlers("filename", Handler::f_read, &_path);
+    else
+      add_data_handlers("port", Handler::f_read, &_port);
+  }
+
+  int initialize(ErrorHandler* errh) override {
+    _listener = open_socket();
+    if (!_listener || !(_path ? bind_unix() : bind_tcp()) || listen(_listener.get(), SOMAXCONN) < 0)
+      return errh->error("cannot listen on %s: %s", (_path ? _path : "port " + String(_port)).c_str(),
+                         strerror(errno));
+    _resume.initialize(this);
+    return add_select(_listener.get(), SELECT_READ);
+  }
+
+  void cleanup(CleanupStage) override {
+    if (_owns_path) unlink(_path.c_str());
+  }
+
+  void selected(int fd, int mask) override {
+    if (fd == _listener.get()) return accept_client();
+    const auto client = _clients.find(fd);
+    if (client == _clients.end()) return;
+    const int wanted = serve(fd, client->second.session, mask);
+    remove_select(fd, (SELECT_READ | SELECT_WRITE) & ~wanted);
+    if (wanted) return void(add_select(fd, wanted));
+    if (_verbose) click_chatter("%p{element}: closed connection %d", this, fd);
+    _clients.erase(client);
+  }
+
+  void run_timer(Timer*) override { add_select(_listener.get(), SELECT_READ); }
+
+ private:
+  static constexpr size_t most_clients = 128;
+  /// Bounds how long a client that sends many commands at once can hold up packets.
+  static constexpr int steps_per_turn = 8;
+
+  struct Client {
+    FileDescriptor socket;
+    ControlSession session;
+  };
+
+  FileDescriptor open_socket() const {
+    return FileDescriptor(socket(_path ? AF_UNIX : AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  }
+
+  bool bind_unix() {
+    sockaddr_un address{AF_UNIX, {}};
+    memcpy(address.sun_path, _path.data(), _path.length());
+    const auto* generic = reinterpret_cast<const sockaddr*>(&address);
+    // A router that crashed leaves its socket file behind.
+    struct stat status;
+    if (lstat(_path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode)) {
+      const FileDescriptor probe = open_socket();
+      if (connect(probe.get(), generic, sizeof address) < 0 && errno == ECONNREFUSED) unlink(_path.c_str());
+    }
+    return _owns_path = bind(_listener.get(), generic, sizeof address) == 0;
+  }
+
+  bool bind_tcp() {
+    const int on = 1;
+    setsockopt(_listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    setsockopt(_listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);  // clients inherit it
+    sockaddr_in address{AF_INET, 0, {htonl(_localhost ? INADDR_LOOPBACK : INADDR_ANY)}, {}};
+    auto* generic = reinterpret_cast<sockaddr*>(&address);
+    socklen_t length = sizeof address;
+    for (int port = _port; port <= std::min(_port + (_search_port ? 100 : 0), UINT16_MAX); ++port) {
+      address.sin_port = htons(port);
+      if (bind(_listener.get(), generic, length) < 0) continue;
+      getsockname(_listener.get(), generic, &length);
+      _port = ntohs(address.sin_port);
+      return true;
+    }
+    return false;
+  }
+
+  void accept_client() {
+    const bool room = _clients.size() < most_clients;
+    const int fd = room ? accept4(_listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
+    if (fd >= 0) {
+      if (_verbose) click_chatter("%p{element}: opened connection %d", this, fd);
+      _clients.emplace(fd, Client{FileDescriptor(fd), ControlSession(router(), _read_only)});
+      selected(fd, SELECT_WRITE);
+    } else if (!room || errno != EAGAIN) {
+      // The client stays in the backlog, where watching it would make the thread spin.
+      remove_select(_listener.get(), SELECT_READ);
+      _resume.schedule_after_msec(20);
+    }
+  }
+
+  /// Returns what to wait for next, or 0 to close. Nothing is read while answers or commands are waiting.
+  static int serve(int fd, ControlSession& session, int mask) {
+    if (mask & SELECT_READ) {
+      char bytes[1 << 16];
+      const ssize_t count = recv(fd, bytes, sizeof bytes, 0);
+      if (count < 0 && errno != EAGAIN) return 0;
+      if (count > 0) session.receive({bytes, size_t(count)});
+      if (count == 0) session.end_of_input();
+    }
+    bool more = true;
+    for (int steps = 0; steps < steps_per_turn && more && session.output().size() < 1 << 16; ++steps)
+      more = session.step();
+    if (const std::string_view output = session.output(); !output.empty()) {
+      const ssize_t count = send(fd, output.data(), output.size(), MSG_NOSIGNAL);
+      if (count < 0 && errno != EAGAIN) return 0;
+      if (count > 0) session.sent(count);
+    }
+    if (more || !session.output().empty()) return SELECT_WRITE;
+    return session.finished() ? 0 : SELECT_READ;
+  }
+
+  String _path;
+  uint16_t _port = 0;
+  bool _search_port = false, _read_only = false, _localhost = false, _verbose = false, _owns_path = false;
+  FileDescriptor _listener;
+  Timer _resume{this};
+  std::map<int, Client> _clients;
+};
+
+EXPORT_ELEMENT(ControlSocket)
+
+}  // namespace
+}  // namespace flowkeel::driver

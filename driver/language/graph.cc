@@ -1,0 +1,36 @@
+#include "driver/language/graph.hh"
+
+#include <click/confparse.hh>
+#include <click/straccum.hh>
+
+#include "driver/language/syntax.hh"
+
+namespace flowkeel::driver {
+
+String Graph::unparse() const {
+  StringAccum text;
+  for (const String& package : packages) text << "require(package " << cp_quote(package) << ");\n";
+  for (const Node& node : nodes) {
+    text << node.name << " :: " << node.class_name;
+    if (const String configuration = cp_uncomment(node.configuration)) text << '(' << configuration << ')';
+    text << ";\n";
+  }
+  for (const Edge& edge : edges)
+    text << nodes[edge.from].name << " [" << edge.from_port << "] -> [" << edge.to_port << "] "
+         << nodes[edge.to].name << ";\n";
+  return text.take_string();
+}
+
+std::optional<Graph> read_graph(const Source& source, const Vector<Definition>& overrides, Catalog& catalog,
+                                ErrorHandler* errh) {
+  try {
+    Graph graph = flatten(*parse(source, overrides, catalog, errh));
+    graph.source = source.text;
+    return graph;
+  } catch (const GraphError& error) {
+    if (error.cause) errh->report(ErrorHandler::el_error, error.where.unparse(), error.cause);
+    return std::nullopt;
+  }
+}
+
+}  // namespace flowkeel::driver

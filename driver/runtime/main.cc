@@ -1,0 +1,167 @@
+// flowkeel-click: reads a graph, runs it, and prints the handlers that were asked for.
+#include <fnmatch.h>
+#include <pthread.h>
+
+#include <click/confparse.hh>
+#include <csignal>
+
+#include "driver/api/clock.hh"
+#include "driver/dpdk/eal.hh"
+#include "driver/runtime/options.hh"
+#include "driver/runtime/registry.hh"
+#include "driver/runtime/router_thread.hh"
+
+using namespace flowkeel::driver;
+
+namespace {
+
+/// While one exists, SIGINT and SIGTERM stop the router. A second signal kills a router that is stuck.
+class StopOnSignal {
+ public:
+  explicit StopOnSignal(Master& master) {
+    _master = &master;
+    handle([](int) { _master->stop(); });
+  }
+  StopOnSignal(const StopOnSignal&) = delete;
+  ~StopOnSignal() { handle(SIG_DFL); }
+
+ private:
+  static void handle(sighandler_t handler) {
+    struct sigaction action {};
+    action.sa_handler = handler;
+    action.sa_flags = SA_RESETHAND;
+    for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+  }
+  static inline Master* _master = nullptr;
+};
+
+std::optional<Graph> load_graph(const Options& options, ErrorHandler* errh) {
+  for (const String& folders : options.search_paths) Registry::instance().add_search_path(folders);
+  const auto source = options.expression ? Source{"config", *options.expression}
+                                         : read_source(options.file.value_or("-"), errh);
+  auto graph = source ? read_graph(*source, options.definitions, Registry::instance(), errh) : std::nullopt;
+  if (!graph) return std::nullopt;
+
+  int count = 0;
+  const auto add_socket = [&](const char* flag, const String& configuration) {
+    graph->nodes.push_back(
+        {"click_driver@@ControlSocket" + String(count++), "ControlSocket", configuration, flag});
+  };
+  for (const String& port : options.tcp_ports)
+    add_socket("-p", "TCP, " + cp_quote(port) + ", LOCALHOST true");
+  for (const String& path : options.unix_sockets) add_socket("-u", "UNIX, " + cp_quote(path));
+  return graph;
+}
+
+bool run_threads(Master& master, bool on_dpdk_cores, ErrorHandler* errh) {
+  if (on_dpdk_cores) {
+    const auto run = [](int id, void* shared) { static_cast<Master*>(shared)->thread(id)->run(); };
+    return run_on_dpdk_cores(master.nthreads(), run, &master), true;
+  }
+  Vector<pthread_t> workers;
+  for (int id = 1; id < master.nthreads() && !master.stopping(); ++id) {
+    const auto run = [](void* thread) -> void* { return static_cast<RouterThread*>(thread)->run(), nullptr; };
+    if (const int failure = pthread_create(&workers.emplace_back(), nullptr, run, master.thread(id))) {
+      errh->error("cannot start thread %d: %s", id, strerror(failure));
+      workers.pop_back();
+      master.stop();
+    }
+  }
+  master.thread(0)->run();
+  for (const pthread_t worker : workers) pthread_join(worker, nullptr);
+  return workers.size() == master.nthreads() - 1;
+}
+
+struct Reading {
+  String label;
+  Element* element;
+  const Handler* handler;
+};
+
+/// What the -h flags name. They are found before the run, so that a misspelling does not waste it.
+std::optional<Vector<Reading>> find_readings(const Router& router, const Vector<String>& requests,
+                                             ErrorHandler* errh) {
+  Vector<Reading> readings;
+  for (const String& request : requests) {
+    const int dot = request.find_left('.');
+    const String pattern = request.substring(0, std::max(dot, 0)), name = request.substring(dot + 1);
+    Vector<Element*> elements;
+    if (Element* exact = pattern ? router.find(pattern) : router.root_element()) {
+      elements = {exact};
+    } else {
+      for (Element* element : router.elements())
+        if (pattern == element->class_name() || fnmatch(pattern.c_str(), element->name().c_str(), 0) == 0)
+          elements.push_back(element);
+    }
+    const int before = readings.size();
+    for (Element* element : elements)
+      if (const Handler* handler = Router::handler(element, name); handler && handler->readable())
+        readings.push_back({pattern ? element->name() + "." + name : name, element, handler});
+    if (readings.size() > before) continue;
+    errh->error("-h %s: no such %s", request.c_str(), elements.empty() ? "element" : "read handler");
+    return std::nullopt;
+  }
+  return readings;
+}
+
+bool print_readings(const Vector<Reading>& readings, ErrorHandler* errh) {
+  const int before = errh->nerrors();
+  for (const auto& [label, element, handler] : readings) {
+    String text = handler->call_read(element, errh);
+    if (text && text.back() != '\n' && !handler->raw()) text += '\n';
+    if (readings.size() > 1) text = label + ":\n" + text + "\n";
+    fwrite(text.data(), 1, text.length(), stdout);
+  }
+  return errh->nerrors() == before;
+}
+
+bool run_graph(const Options& options, Graph graph, int nthreads, ErrorHandler* errh) {
+  Master master(nthreads);
+  const StopOnSignal signals(master);
+  Router router(&master, std::move(graph));
+  if (router.configure(errh) < 0) return false;
+  if (options.action == Options::check) return true;
+  if (router.initialize(errh) < 0) return false;
+  const auto readings = find_readings(router, options.handlers, errh);
+  if (!readings) return false;
+  if (options.action == Options::run && router.nelements() && !run_threads(master, dpdk_started(), errh))
+    return false;
+  return print_readings(*readings, errh);
+}
+
+bool run_driver(const Options& options, ErrorHandler* errh) {
+  if (options.simulate_time) clock::simulate();
+  std::optional<Graph> graph = load_graph(options, errh);
+  if (!graph) return false;
+
+  int nthreads = std::max(options.threads, 1);
+  if (options.eal_arguments && options.action != Options::check) {
+    const int cores = start_dpdk(*options.eal_arguments, errh);
+    if (cores < 0) return false;
+    if (options.threads > cores)
+      return errh->error("-j %d needs as many DPDK cores, but --dpdk gives %d; see its -l", options.threads,
+                         cores),
+             false;
+    if (!options.threads) nthreads = cores;
+  }
+  return run_graph(options, std::move(*graph), nthreads, errh);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  PrefixErrorHandler usage_errors(ErrorHandler::default_handler(), "flowkeel-click: ");
+  const std::optional<Options> options = parse_options(argc, argv, &usage_errors);
+  if (!options) return EXIT_FAILURE;
+  if (options->action == Options::show_help) return fputs(usage, stdout) < 0;
+  if (options->action == Options::show_version) return puts("flowkeel-click " FLOWKEEL_VERSION) < 0;
+
+  signal(SIGPIPE, SIG_IGN);
+  const bool succeeded = run_driver(*options, ErrorHandler::default_handler());
+  Registry::instance().clean_up_packages();
+  stop_dpdk();
+  return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+} catch (const std::exception& error) {
+  fprintf(stderr, "flowkeel-click: %s\n", error.what());
+  return EXIT_FAILURE;
+}
