@@ -1,0 +1,51 @@
+#include <flowkeel/chain/hold_queue.hh>
+
+#include <flowkeel/net/hash.hh>
+
+namespace flowkeel::chain {
+namespace {
+
+constexpr size_t kCandidates = 16;
+
+uint64_t flow_hash(const Packet& packet) {
+  Flow flow;
+  parse_flow(packet.bytes(), flow);
+  return hash_key(flow.key, 0);
+}
+
+}  // namespace
+
+bool HoldQueue::push(const Packet& packet, Position needs) {
+  if (size() == limit_) return false;
+  if (ring_.empty()) ring_.resize(std::bit_ceil(limit_));
+  ring_[next_++ & (ring_.size() - 1)] = {packet, needs};
+  return true;
+}
+
+std::span<HoldQueue::Latest> HoldQueue::candidates(uint64_t flow) {
+  size_t homes = 4 * ring_.size();
+  if (flows_.empty()) flows_.resize(homes + kCandidates);
+  return {&flows_[flow & (homes - 1)], kCandidates};
+}
+
+void HoldQueue::note(uint64_t flow, uint64_t after) {
+  for (Latest& latest : candidates(flow)) {
+    if (latest.flow != flow && latest.after > first_) continue;
+    latest = {flow, after};
+    return;
+  }
+  unindexed_until_ = after;
+}
+
+bool HoldQueue::holds_flow_of(const Packet& packet) {
+  if (empty()) return false;
+  for (indexed_ = std::max(indexed_, first_); indexed_ < next_; indexed_++) {
+    note(flow_hash(ring_[indexed_ & (ring_.size() - 1)].packet), indexed_ + 1);
+  }
+  uint64_t flow = flow_hash(packet);
+  return unindexed_until_ > first_ || std::ranges::any_of(candidates(flow), [&](const Latest& latest) {
+           return latest.flow == flow && latest.after > first_;
+         });
+}
+
+}  // namespace flowkeel::chain

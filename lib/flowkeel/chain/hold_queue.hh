@@ -1,0 +1,49 @@
+// Packets that wait for their state to be replicated.
+#pragma once
+
+#include <flowkeel/chain/types.hh>
+
+namespace flowkeel::chain {
+
+// First in, first out. A packet that need not wait may pass the queue, unless its own flow is in it.
+class HoldQueue {
+ public:
+  struct Held {
+    Packet packet;
+    Position needs;
+  };
+
+  explicit HoldQueue(size_t limit) : limit_(limit) {}
+
+  bool empty() const { return first_ == next_; }
+  size_t size() const { return next_ - first_; }
+
+  // False if the queue is full.
+  [[nodiscard]] bool push(const Packet& packet, Position needs);
+  const Held& front() const { return ring_[first_ & (ring_.size() - 1)]; }
+  Held pop() { return ring_[first_++ & (ring_.size() - 1)]; }
+
+  bool holds_flow_of(const Packet& packet);
+
+ private:
+  struct Latest {
+    uint64_t flow = 0;
+    uint64_t after = 0;  // the flow is in the queue while first_ is below this
+  };
+
+  std::span<Latest> candidates(uint64_t flow);
+  void note(uint64_t flow, uint64_t after);
+
+  size_t limit_;
+  std::vector<Held> ring_;
+  uint64_t first_ = 0;
+  uint64_t next_ = 0;
+
+  // Flows are indexed only once some packet asks to pass. Under a function that writes for every packet,
+  // none ever does.
+  std::vector<Latest> flows_;
+  uint64_t indexed_ = 0;
+  uint64_t unindexed_until_ = 0;  // a flow found no room in the index, so nothing passes until it has left
+};
+
+}  // namespace flowkeel::chain

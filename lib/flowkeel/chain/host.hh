@@ -1,0 +1,39 @@
+// What a Node needs from the program that runs it: a Click element in production, a model in the simulator.
+#pragma once
+
+#include <flowkeel/chain/framing.hh>
+
+namespace flowkeel::chain {
+
+// For the controller. docs/chain-node.md describes them.
+struct Event {
+  enum class Kind : uint8_t { kSuspect, kSynced, kSide };
+
+  Kind kind = Kind::kSuspect;
+  Epoch epoch = 0;
+  // kSuspect
+  std::vector<std::string> silent;
+  std::vector<std::string> heard;
+  // kSynced
+  std::string function;
+  std::string member;
+  Epoch term = 0;
+  Epoch since = 0;
+  // kSide
+  Side side = Side::kInside;
+  bool active = false;
+};
+
+// A call that is given packets takes them over.
+class Host : public Fabric {
+ public:
+  // Runs a function. What comes out of it goes to Node::from_function(), with stamps.
+  virtual void run(size_t function, Direction direction, std::span<Packet> packets) = 0;
+  // Sends packets out of the chain.
+  virtual void emit(Side side, std::span<Packet> packets) = 0;
+  virtual std::optional<Packet> make_packet(Bytes bytes) = 0;
+  virtual void free_packet(const Packet& packet) = 0;
+  virtual void report(const Event& event) = 0;
+};
+
+}  // namespace flowkeel::chain

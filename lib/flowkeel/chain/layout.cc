@@ -1,0 +1,41 @@
+#include <flowkeel/chain/layout.hh>
+
+namespace flowkeel::chain {
+
+const Layout::Member* Layout::Group::member(std::string_view node) const {
+  auto found = std::ranges::find(members, node, &Member::node);
+  return found == members.end() ? nullptr : &*found;
+}
+
+const Layout::Node* Layout::node(std::string_view name) const {
+  auto found = std::ranges::find(nodes, name, &Node::name);
+  return found == nodes.end() ? nullptr : &*found;
+}
+
+std::string Layout::check(const std::vector<std::string>& functions) const {
+  if (epoch == 0) return "epochs start at 1";
+  if (nodes.size() > kMostNodes) return "a chain may have at most 64 nodes";
+  for (const Node& one : nodes) {
+    if (node(one.name) != &one) return "node '" + one.name + "' is listed twice";
+    if (std::ranges::count(nodes, one.incarnation, &Node::incarnation) > 1) {
+      return "node '" + one.name + "' shares its incarnation with another";
+    }
+  }
+  if (!std::ranges::equal(groups, functions, {}, &Group::function)) {
+    return "the layout's functions are not those of this graph, in order";
+  }
+  for (const Group& group : groups) {
+    std::string where = "function '" + group.function + "': ";
+    if (node(group.head) == nullptr) return where + "its head '" + group.head + "' is not among the nodes";
+    if (group.term == 0 || group.term > epoch) return where + "its term must be from 1 to the epoch";
+    for (const Member& member : group.members) {
+      if (node(member.node) == nullptr) return where + "member '" + member.node + "' is not among the nodes";
+      if (member.node == group.head || group.member(member.node) != &member) {
+        return where + "node '" + member.node + "' is in the group twice";
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace flowkeel::chain

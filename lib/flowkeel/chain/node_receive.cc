@@ -1,0 +1,109 @@
+// The part of Node that reads frames.
+#include <flowkeel/chain/node.hh>
+
+namespace flowkeel::chain {
+
+void Node::from_fabric(Bytes bytes, Micros now) {
+  std::optional<Frame> frame = framing_.open(bytes);
+  if (!frame) return;
+  Peer* peer = peers_.find(frame->header.from);
+  if (peer == nullptr) return answer_stranger(*frame, now);
+
+  Reader messages(frame->messages);
+  if (!frame->messages.empty() && frame->messages[0] == static_cast<uint8_t>(Type::kEvicted)) {
+    // As good as the layout of that epoch, which may be unable to get here.
+    if (frame->header.epoch > epoch()) leave(frame->header.epoch, now);
+    return;
+  }
+  if (!peer->link.accept(frame->header.sequence)) {
+    framing_.counters.replayed++;
+    return;
+  }
+  peers_.heard(*peer, frame->datagram_size, now);
+  while (!messages.empty()) {
+    auto type = messages.get<Type>();
+    Reader body(messages.take(messages.get<uint16_t>()));
+    if (!messages.ok() || !dispatch(*peer, type, body, now)) framing_.counters.malformed++;
+  }
+}
+
+void Node::answer_stranger(const Frame& frame, Micros now) {
+  framing_.counters.foreign++;
+  if (!admitted_ || frame.header.epoch >= epoch() || !settings_.tuning.safeguards.epochs) return;
+  if (now - answered_stranger_at_ < settings_.tuning.heartbeat() / 4) return;
+  answered_stranger_at_ = now;
+  Link link(framing_, {"", frame.header.from, frame.sender}, now);
+  link.send(Evicted{});
+  link.flush();
+}
+
+bool Node::dispatch(Peer& peer, Type type, Reader& in, Micros now) {
+  Link& link = peer.link;
+  switch (type) {
+    case Type::kHeartbeat:
+      if (auto heartbeat = codec::read<Heartbeat>(in); in.ok()) peers_.on_heartbeat(peer, heartbeat);
+      break;
+    case Type::kProbe:
+      if (auto probe = codec::read<Probe>(in); in.ok()) {
+        if (Replica* replica = replica_of(probe.stream, link)) replica->on_probe(probe, in.rest(), now);
+      }
+      break;
+    case Type::kLog:
+      if (auto log = codec::read<LogBytes>(in); in.ok()) {
+        if (Replica* replica = replica_of(log.stream, link)) replica->on_log(log, in.rest());
+      }
+      break;
+    case Type::kAck:
+      if (auto ack = codec::read<Ack>(in); in.ok()) on_ack(link, ack, now);
+      break;
+    case Type::kPacket:
+      if (auto start = codec::read<PacketStart>(in); in.ok()) on_packet(start, link.receive_start(start, in.rest()));
+      break;
+    case Type::kPacketRest:
+      on_packet(link.last_start(), link.receive_rest(in.rest()));
+      break;
+    default:
+      break;
+  }
+  return in.ok();
+}
+
+Stage* Node::stage_of(Stream stream) const {
+  return stream.function < stages_.size() && stream.shard == 0 ? stages_[stream.function].get() : nullptr;
+}
+
+Replica* Node::replica_of(Stream stream, const Link& from) const {
+  Stage* stage = stage_of(stream);
+  if (stage == nullptr || !stage->replica) return nullptr;
+  bool current = stage->replica->stream().term == stream.term && stage->replica->head() == &from;
+  return current || !settings_.tuning.safeguards.epochs ? &*stage->replica : nullptr;
+}
+
+void Node::on_ack(const Link& from, const Ack& ack, Micros now) {
+  Stage* stage = stage_of(ack.stream);
+  if (stage == nullptr || !stage->head || stage->head->stream().term != ack.stream.term) return;
+  if (const Head::Follower* synced = stage->head->on_ack(from, ack, now)) {
+    Event news = event(Event::Kind::kSynced);
+    news.function = settings_.functions[ack.stream.function];
+    news.member = from.peer().name;
+    news.term = ack.stream.term;
+    news.since = synced->since;
+    host_.report(news);
+  }
+}
+
+void Node::on_packet(const PacketStart& start, Bytes bytes) {
+  if (bytes.empty()) return;
+  Stage* stage = stage_of(start.stream);
+  if (stage == nullptr || start.direction > Direction::kReverse) return drops_.count(Drop::kMalformed);
+  // Nothing comes over the fabric from the end of the chain.
+  size_t next = start.stream.function + (start.direction == Direction::kForward ? size_t{1} : ~size_t{0});
+  if (next >= stages_.size()) return drops_.count(Drop::kMalformed);
+  // Functions are promised a checked header, and the function before may have sent anything.
+  if (Drop drop = ip::check_lengths(bytes); drop != Drop::kNone) return drops_.count(drop);
+  std::optional<Packet> packet = host_.make_packet(bytes);
+  if (!packet) return drops_.count(Drop::kNoMemory);
+  stage->receive(start, *packet);
+}
+
+}  // namespace flowkeel::chain

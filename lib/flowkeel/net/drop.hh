@@ -1,0 +1,48 @@
+// Why a packet was dropped.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+namespace flowkeel {
+
+enum class Drop : uint8_t {
+  kNone,
+  kTruncated,
+  kMalformed,
+  kBadChecksum,
+  kFragment,
+  kUnsupported,
+  kPolicy,
+  kNoFlow,
+  kTableFull,
+  kNoPort,
+  kNoMemory,
+  kMartian,
+  kTtlExpired,
+  kTooBig,
+  kNoRoute,
+  kNoNeighbour,
+  kNotActive,
+  kLogFull,
+  kHoldFull,
+  kStaleTerm,
+  kLoop,
+  kCount,
+};
+
+const char* name(Drop reason);
+
+class DropCounters {
+ public:
+  void count(Drop reason, uint64_t packets = 1) { counts_[static_cast<size_t>(reason)] += packets; }
+  uint64_t operator[](Drop reason) const { return counts_[static_cast<size_t>(reason)]; }
+  // A "reason count" line for each reason that has occurred.
+  std::string report() const;
+
+ private:
+  std::array<uint64_t, static_cast<size_t>(Drop::kCount)> counts_{};
+};
+
+}  // namespace flowkeel

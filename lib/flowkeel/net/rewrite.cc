@@ -1,0 +1,41 @@
+#include <flowkeel/net/rewrite.hh>
+
+namespace flowkeel {
+namespace {
+
+void rewrite_echo(uint8_t* message, const FlowKey& to) {
+  Be16 identifier = message[0] == icmp::kEcho ? to.source_port() : to.destination_port();
+  uint8_t* field = message + icmp::kIdentifier;
+  adjust_checksum(message + icmp::kChecksum, difference(load<uint16_t>(field), identifier.raw));
+  store(field, identifier);
+}
+
+void rewrite_quoted(std::span<uint8_t> quoted, const FlowKey& to) {
+  uint64_t added = rewrite_addresses(quoted.data(), to.addresses);
+  std::span<uint8_t> transport = quoted.subspan(ip::header_size(quoted.data()));
+  if (to.protocol() == ip::kIcmp) return rewrite_echo(transport.data(), to);
+  added += difference(load<uint32_t>(transport.data()), to.ports());
+  store(transport.data(), to.ports());
+  if (to.protocol() == ip::kUdp) {
+    adjust_udp_checksum(&transport[udp::kChecksum], added);
+  } else if (transport.size() >= tcp::kChecksum + 2) {
+    adjust_checksum(&transport[tcp::kChecksum], added);
+  }
+}
+
+}  // namespace
+
+void rewrite_icmp(uint8_t* header, const Flow& flow, const FlowKey& to) {
+  std::span<uint8_t> message(header + flow.transport, ip::length(header) - flow.transport);
+  if (flow.kind != Flow::kIcmpError) {
+    rewrite_addresses(header, to.addresses);
+    return rewrite_echo(message.data(), to);
+  }
+  // The sender may be any router on the path. It keeps its address unless its side is the one being hidden.
+  Ipv4 sender = to.source() == flow.key.source() ? load<Ipv4>(header + ip::kSource) : to.source();
+  rewrite_addresses(header, FlowKey::of(sender, {}, to.destination(), {}, 0).addresses);
+  rewrite_quoted(message.subspan(icmp::kSize), to.reversed());
+  set_checksum(message, icmp::kChecksum);
+}
+
+}  // namespace flowkeel

@@ -1,0 +1,125 @@
+// A partition is all the state of one function: the unit that has one writer, one clock and one log.
+#pragma once
+
+#include <flowkeel/net/bytes.hh>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace flowkeel {
+
+// Chain time. It wraps, so only differences mean anything.
+using Millis = uint32_t;
+inline constexpr Millis kLongestTimeout = 14 * 24 * 3600 * 1000;
+
+// How far past the committed position the log must commit before a packet may leave. Zero: it need not wait.
+using Stamp = uint32_t;
+
+class Partition;
+
+// What replication needs from a state object. A slot is the smallest part that is logged, always whole.
+class Object {
+ public:
+  Object();
+  Object(const Object&) = delete;
+  Object& operator=(const Object&) = delete;
+  virtual ~Object() = default;
+
+  Partition& partition() const { return *partition_; }
+
+ protected:
+  friend class Partition;
+
+  virtual uint64_t schema() const = 0;
+  // Of the replicated fields only.
+  virtual uint64_t hash() const = 0;
+  virtual void clear() = 0;
+  // An upper bound on what write_changes() will write; zero if nothing changed.
+  virtual size_t changes_size() const = 0;
+  // Writes the final value of every changed slot, and forgets that they changed.
+  virtual void write_changes(Writer& out) = 0;
+  virtual bool apply_changes(Reader& in) = 0;
+  // Marks about `bytes` of slots as changed, from `cursor` on, for a new replica. True when none are left.
+  virtual bool copy(uint32_t& cursor, size_t bytes) = 0;
+  // A bounded step of removing what has timed out.
+  virtual void expire() {}
+
+ private:
+  Partition* partition_;
+};
+
+class Partition {
+ public:
+  enum class Mode : uint8_t {
+    kLocal,    // written here, copied nowhere
+    kLogged,   // written here, and every change is logged
+    kDormant,  // written only by apply()
+  };
+
+  struct CopyCursor {
+    size_t object = 0;
+    uint32_t slot = 0;
+  };
+
+  // For state objects and functions.
+
+  Millis now() const { return now_; }
+  bool writable() const { return mode_ != Mode::kDormant; }
+  bool logged() const { return mode_ == Mode::kLogged; }
+
+  // Notes that the packets in hand read something whose last write returned `written`.
+  void note_read(uint32_t written) {
+    uint32_t distance = written - committed_;
+    if (distance <= uncommitted_) depend(distance);
+  }
+  // Notes a write, and returns what its later readers pass to note_read().
+  uint32_t note_write() {
+    depend(uncommitted_);
+    return committed_ + uncommitted_;
+  }
+  void depend(Stamp stamp) { stamp_ = std::max(stamp_, stamp); }
+  // Returns what has been depended on since the last call. Whatever is not taken holds the whole batch.
+  Stamp take_stamp() { return std::exchange(stamp_, 0); }
+
+  // For whoever runs the function.
+
+  // Every copy must add the same objects in the same order.
+  void add(std::string name, Object& object);
+  void set_mode(Mode mode);
+  void set_time(Millis now) { now_ = now; }
+  // The next record will start at log position `end`, and everything before `committed` is safe.
+  void set_positions(uint64_t committed, uint64_t end) {
+    committed_ = committed;
+    uncommitted_ = logged() ? end + 1 - committed : 0;
+  }
+  void expire();
+  void clear();
+  uint64_t schema() const;
+  uint64_t hash() const;
+
+  // A record holds one transaction: its length, the time, and each changed object's number and changes.
+  static constexpr size_t kRecordHeader = 8;
+  // An upper bound on the next record; kRecordHeader if nothing has changed.
+  size_t record_size() const;
+  size_t write_record(uint8_t* out);
+  bool apply_record(Bytes record);
+  // Marks the next part of the state as changed. True when all of it has been marked.
+  bool copy(CopyCursor& cursor, size_t bytes);
+
+ private:
+  struct Member {
+    std::string name;
+    Object* object;
+  };
+
+  Millis now_ = 0;
+  uint32_t committed_ = 0;  // the low half: a position that has wrapped can only cause a needless wait
+  uint32_t uncommitted_ = 0;
+  Stamp stamp_ = 0;
+  Mode mode_ = Mode::kLocal;
+  std::vector<Member> members_;
+};
+
+}  // namespace flowkeel

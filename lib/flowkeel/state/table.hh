@@ -1,0 +1,281 @@
+// A fixed-capacity hash table whose entries expire.
+#pragma once
+
+#include <flowkeel/state/codec.hh>
+#include <flowkeel/state/hash_index.hh>
+#include <flowkeel/state/partition.hh>
+#include <flowkeel/state/slot_set.hh>
+
+namespace flowkeel {
+
+inline constexpr uint32_t kLargestTable = 1 << 27;
+
+// A Record is state (see codec.hh) with `Key key(unsigned which) const` for each of its `Keys` keys.
+// An entry's keys never change. An entry lives until it has gone unfound for its timeout.
+template <class Record, unsigned Keys = 1>
+class Table : public Object {
+  struct Slot {
+    Record record;
+    Millis seen;         // exact, and soft
+    Millis seen_logged;  // at most a quarter of the timeout behind `seen`
+    Millis timeout : 31;
+    uint32_t changed : 1;
+    uint32_t written;
+  };
+
+ public:
+  using Key = decltype(std::declval<const Record&>().key(0));
+
+  // Valid until the next insert, erase or expiry.
+  class Entry {
+   public:
+    Entry() = default;
+    explicit operator bool() const { return slot_ != nullptr; }
+    const Record& operator*() const { return slot_->record; }
+    const Record* operator->() const { return &slot_->record; }
+    // The key by which it was found.
+    unsigned which() const { return which_; }
+
+   private:
+    friend class Table;
+    Entry(Slot* slot, unsigned which) : slot_(slot), which_(which) {}
+    Slot* slot_ = nullptr;
+    unsigned which_ = 0;
+  };
+
+  // Call once, before anything else. False if `capacity` is out of range or there is not enough memory.
+  // The seed shapes only this copy's index; a secret one keeps senders from choosing keys that collide.
+  [[nodiscard]] bool allocate(uint32_t capacity, uint64_t seed = random_seed()) {
+    if (capacity == 0 || capacity > kLargestTable) return false;
+    if (!pages_.allocate(capacity * sizeof(Slot)) || !index_.allocate(size_t{capacity} * Keys)) return false;
+    slots_ = static_cast<Slot*>(pages_.data());
+    capacity_ = capacity;
+    seed_ = seed;
+    used_.reset(capacity);
+    changed_.reserve(std::min(capacity, 2 * kSweep));
+    return true;
+  }
+
+  uint32_t size() const { return used_.size(); }
+  uint32_t capacity() const { return capacity_; }
+  size_t memory() const { return pages_.size() + index_.memory() + used_.memory(); }
+  // Inserts that found the table full. Soft.
+  uint64_t refusals() const { return refusals_; }
+
+  // To hide cache misses, take a whole batch through each of these three steps in turn, then find().
+  uint64_t hash_of(const Key& key) const { return hash_key(key, seed_); }
+  void prefetch_bucket(uint64_t hash) const { index_.prefetch(hash); }
+  void prefetch_entry(uint64_t hash) const {
+    uint32_t entry = index_.guess(hash);
+    if (entry == HashIndex::kMissing) return;
+    const Slot* slot = &slots_[entry / Keys];
+    __builtin_prefetch(slot, 1);
+    if constexpr (64 % sizeof(Slot) != 0) __builtin_prefetch(&slot->written, 1);
+  }
+
+  // Finds an entry without keeping it alive.
+  Entry look_up(const Key& key) { return look_up(key, hash_of(key)); }
+  Entry look_up(const Key& key, uint64_t hash) {
+    uint32_t entry = index_.find(hash, [&](uint32_t e) { return slots_[e / Keys].record.key(e % Keys) == key; });
+    if (entry != HashIndex::kMissing) [[likely]] {
+      Slot& slot = slots_[entry / Keys];
+      if (!expired(slot)) [[likely]] {
+        partition().note_read(slot.written);
+        return {&slot, entry % Keys};
+      }
+      erase({&slot, 0});
+    }
+    // A miss is a read too: of the erase that may have caused it.
+    partition().note_read(erased_);
+    return {};
+  }
+
+  // Restarts an entry's timeout. It is logged only now and then, and no packet waits for it.
+  void touch(Entry entry) {
+    Slot& slot = *entry.slot_;
+    if (!partition().writable()) [[unlikely]] return;
+    slot.seen = partition().now();
+    if (slot.seen - slot.seen_logged > slot.timeout / 4U) [[unlikely]] {
+      slot.seen_logged = slot.seen;
+      mark_changed(slot);
+    }
+  }
+
+  Entry find(const Key& key) { return find(key, hash_of(key)); }
+  Entry find(const Key& key, uint64_t hash) {
+    Entry entry = look_up(key, hash);
+    if (entry) touch(entry);
+    return entry;
+  }
+
+  // None of the record's keys may be in the table. A full table evicts nothing: the result is then empty.
+  Entry insert(const Record& record, Millis timeout) {
+    if (!partition().writable()) return {};
+    // Sweeping faster than inserting keeps expired entries from filling the table under any load.
+    sweep(size() == capacity_ ? 16 : 2);
+    if (size() == capacity_) {
+      refusals_++;
+      return {};
+    }
+    uint32_t at = used_.lowest_free();
+    link(at, record);
+    Entry entry(&slots_[at], 0);
+    update(entry, record, timeout);
+    return entry;
+  }
+
+  // `record` must have the entry's keys.
+  void update(Entry entry, const Record& record, Millis timeout) {
+    if (!partition().writable()) return;
+    Slot& slot = *entry.slot_;
+    slot.record = record;
+    slot.timeout = std::min(timeout, kLongestTimeout);
+    slot.seen = slot.seen_logged = partition().now();
+    slot.written = partition().note_write();
+    mark_changed(slot);
+  }
+
+  void erase(Entry entry) {
+    if (!partition().writable()) return;
+    unlink(entry.slot_ - slots_);
+    erased_ = partition().note_write();
+    mark_changed(*entry.slot_);
+  }
+
+  // For handlers: no packet waits, and nothing is kept alive.
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (uint32_t at = 0; at < used_.extent(); at++) {
+      if (used_.contains(at)) visit(slots_[at].record);
+    }
+  }
+
+ protected:
+  uint64_t schema() const override { return codec::schema<Record>(hash_text("table", capacity_)); }
+
+  uint64_t hash() const override {
+    uint64_t sum = 0;
+    for (uint32_t at = 0; at < used_.extent(); at++) {
+      const Slot& slot = slots_[at];
+      if (used_.contains(at)) sum += codec::hash(slot.record, hash_key(slot.seen_logged, at) + slot.timeout);
+    }
+    return sum;
+  }
+
+  void clear() override {
+    if (used_.extent() == 0) return;
+    if (size() > capacity_ / 16) {
+      index_.clear();
+    } else {
+      for (uint32_t at = 0; at < used_.extent(); at++) {
+        if (used_.contains(at)) unlink(at);
+      }
+    }
+    used_.reset(capacity_);
+    for (uint32_t at : changed_) slots_[at].changed = 0;
+    changed_.clear();
+  }
+
+  size_t changes_size() const override {
+    return changed_.empty() ? 0 : sizeof(uint32_t) + changed_.size() * logged_size_;
+  }
+
+  void write_changes(Writer& out) override {
+    out.put<uint32_t>(changed_.size());
+    for (uint32_t at : changed_) {
+      Slot& slot = slots_[at];
+      slot.changed = 0;
+      out.put<uint32_t>(used_.contains(at) ? at : at | kErased);
+      if (!used_.contains(at)) continue;
+      out.put<Millis>(slot.seen_logged);
+      out.put<Millis>(slot.timeout);
+      codec::write(out, slot.record);
+    }
+    changed_.clear();
+  }
+
+  bool apply_changes(Reader& in) override {
+    for (auto count = in.get<uint32_t>(); count > 0; count--) {
+      auto word = in.get<uint32_t>();
+      uint32_t at = word & ~kErased;
+      if (!in.ok() || at >= capacity_) return false;
+      if ((word & kErased) == 0) {
+        apply_slot(at, in);
+      } else if (used_.contains(at)) {
+        unlink(at);
+      }
+    }
+    return in.ok();
+  }
+
+  bool copy(uint32_t& cursor, size_t bytes) override {
+    size_t wanted = changed_.size() + bytes / logged_size_ + 1;
+    for (; cursor < used_.extent() && changed_.size() < wanted; cursor++) {
+      if (used_.contains(cursor)) mark_changed(slots_[cursor]);
+    }
+    return cursor >= used_.extent();
+  }
+
+  void expire() override { sweep(std::min(kSweep, used_.extent() / 64 + 16)); }
+
+ private:
+  static constexpr uint32_t kErased = 1U << 31;
+  static constexpr uint32_t kSweep = 1024;
+
+  bool expired(const Slot& slot) const {
+    return static_cast<int32_t>(partition().now() - slot.seen) > static_cast<int32_t>(slot.timeout);
+  }
+
+  void mark_changed(Slot& slot) {
+    if (slot.changed || !partition().logged()) return;
+    slot.changed = 1;
+    changed_.push_back(&slot - slots_);
+  }
+
+  void link(uint32_t at, const Record& record) {
+    used_.insert(at);
+    for (unsigned which = 0; which < Keys; which++) index_.insert(hash_of(record.key(which)), at * Keys + which);
+  }
+
+  void unlink(uint32_t at) {
+    used_.erase(at);
+    for (unsigned which = 0; which < Keys; which++) {
+      index_.erase(hash_of(slots_[at].record.key(which)), at * Keys + which);
+    }
+  }
+
+  void apply_slot(uint32_t at, Reader& in) {
+    Slot& slot = slots_[at];
+    slot.seen_logged = in.get<Millis>();
+    slot.timeout = in.get<Millis>();
+    // The head may have seen the entry this much later without saying so.
+    slot.seen = slot.seen_logged + slot.timeout / 4U;
+    auto record = codec::read<Record>(in);
+    for (unsigned which = 0; which < Keys; which++) {
+      if (used_.contains(at) && slot.record.key(which) != record.key(which)) unlink(at);
+    }
+    if (!used_.contains(at)) link(at, record);
+    slot.record = record;
+  }
+
+  void sweep(uint32_t slots) {
+    for (slots = std::min(slots, used_.extent()); slots > 0; slots--, swept_++) {
+      if (swept_ >= used_.extent()) swept_ = 0;
+      if (used_.contains(swept_) && expired(slots_[swept_])) erase({&slots_[swept_], 0});
+    }
+  }
+
+  Slot* slots_ = nullptr;
+  uint64_t seed_ = 0;
+  HashIndex index_;
+  uint32_t erased_ = 0;  // the write that last erased anything
+  uint32_t capacity_ = 0;
+  uint32_t swept_ = 0;
+  uint64_t refusals_ = 0;
+  size_t logged_size_ = sizeof(uint32_t) + 2 * sizeof(Millis) + codec::size<Record>();
+  SlotSet used_;
+  std::vector<uint32_t> changed_;
+  Pages pages_;
+};
+
+}  // namespace flowkeel
