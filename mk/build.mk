@@ -11,8 +11,8 @@ DRIVER := $(BUILD)/bin/flowkeel-click
 
 BASE_FLAGS := -std=c++20 -Wall -Wextra -pthread -Ilib -DFLOWKEEL_VERSION='"$(VERSION)"'
 CLICK_FLAGS := -I. -Idriver/include
-DPDK_FLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags libdpdk))
-DPDK_LIBS := $(shell $(PKG_CONFIG) --libs libdpdk)
+DPDK_FLAGS := $(patsubst -I%,-isystem %,$(shell $(or $(PKG_CONFIG),true) --cflags libdpdk))
+DPDK_LIBS := $(shell $(or $(PKG_CONFIG),true) --libs libdpdk)
 USE_LIBRARY := -L$(BUILD)/lib -lflowkeel -Wl,-rpath,'$$ORIGIN/../lib'
 
 .PHONY: all driver

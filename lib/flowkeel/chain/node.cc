@@ -53,6 +53,10 @@ void Node::leave(Epoch epoch, Micros now) {
   update_sides(now);
 }
 
+void Node::drop_packets() {
+  for (const auto& stage : stages_) stage->drop_held();
+}
+
 void Node::route(const Layout& layout) {
   auto towards = [&](size_t next, Direction direction, Side exit) -> Stage::Onward {
     if (next >= stages_.size()) return {nullptr, &leaving_[static_cast<size_t>(exit)]};
@@ -81,7 +85,8 @@ void Node::work(Micros now) {
     for (const auto& stage : stages_) busy = stage->work(now) || busy;
     for (Side side : kSides) {
       std::vector<Packet>& packets = leaving_[static_cast<size_t>(side)];
-      if (!packets.empty()) host_.emit(side, packets);
+      if (packets.empty()) continue;
+      host_.emit(side, packets);
       packets.clear();
     }
   }

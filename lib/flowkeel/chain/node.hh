@@ -35,6 +35,9 @@ class Node {
   void tick(Micros now);
   Micros deadline(Micros now) const;
 
+  // Frees every packet that waits. The destructor does too.
+  void drop_packets();
+
   // Whether this node may answer for a side's addresses at this moment.
   bool answers_for(Side side, Micros now) const;
 

@@ -32,6 +32,7 @@ class Stage {
   // A packet that left this function on another node.
   void receive(const PacketStart& start, const Packet& packet);
   void discard(std::vector<Packet>& packets, Drop reason);
+  void drop_held();
 
   Partition& state() { return copy_.state; }
   const Copy& copy() const { return copy_; }
@@ -53,7 +54,6 @@ class Stage {
   void pass(Direction direction, const Packet& packet, Position needs);
   Position limit(Direction direction) const;
   void drop(const Packet& packet, Drop reason);
-  void drop_held();
 
   uint8_t number_;
   const Tuning& tuning_;

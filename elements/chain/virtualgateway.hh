@@ -1,0 +1,75 @@
+#pragma once
+
+#include "elements/common/listelement.hh"
+
+#include <click/timer.hh>
+
+#include <flowkeel/edge/gateway.hh>
+
+#include <functional>
+
+namespace flowkeel {
+
+/*
+=c
+VirtualGateway(ADDRESS, ETHER, PHYSICAL [, keywords])
+
+=s flowkeel
+a router interface whose addresses move between servers
+
+=d
+Input 0 takes Ethernet frames from a promiscuous device. Those sent to the virtual MAC address leave output 0
+as IP packets: checked, annotated, and with their TTL lowered. Input 1 takes IP packets, which are routed,
+fragmented if need be, and leave output 1 as frames. So do ARP, ping replies and ICMP errors.
+
+Named by a ChainNode, it speaks only while that node heads the function at its end of the chain and holds the
+lease. On its own it always does.
+
+Keywords:
+
+  ADDRESS   A virtual IPv4 address with its prefix length. May be repeated.
+  ETHER     The virtual MAC address.
+  PHYSICAL  The interface's own MAC address, from which data is sent.
+  GATEWAY   The default next hop.
+  ROUTE     'PREFIX NEXT_HOP'. May be repeated.
+  MTU       Default 1500.
+  VLAN      An 802.1Q identifier. Default: untagged.
+
+=h neighbours r
+Entries in the ARP cache.
+
+=h drops r
+A line for each reason, with its count.
+*/
+class VirtualGateway : public ListElement, private edge::Gateway::Host {
+ public:
+  VirtualGateway() : _timer(this) {}
+
+  const char* class_name() const override { return "VirtualGateway"; }
+  const char* port_count() const override { return "2/2"; }
+  const char* flow_code() const override { return "xy/x[xy]"; }
+  int configure(Vector<String>& conf, ErrorHandler* errh) override;
+  int initialize(ErrorHandler* errh) override;
+  void add_handlers() override;
+  void run_timer(Timer* timer) override;
+
+  // For ChainNode. Null if configure() failed.
+  edge::Gateway* gateway() { return _gateway ? &*_gateway : nullptr; }
+  std::function<bool()> may_speak = [] { return true; };
+
+ private:
+  void receive(int port, Packet* first) override;
+  Packet* from_wire(Packet* packet);
+  Packet* to_wire(Packet* packet);
+  std::string drops() const { return _gateway->drops.report(); }
+  std::string neighbours() const { return std::to_string(_gateway->neighbours()); }
+
+  void send_frame(Bytes frame) override { send_copy(1, frame); }
+  bool active() override { return may_speak(); }
+  edge::Gateway::Clock now() override { return Timestamp::recent_steady().msecval(); }
+
+  std::optional<edge::Gateway> _gateway;
+  Timer _timer;
+};
+
+}  // namespace flowkeel

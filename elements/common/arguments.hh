@@ -1,0 +1,26 @@
+// Argument parsers that several elements use.
+#pragma once
+
+#include <click/config.h>
+
+#include <click/args.hh>
+#include <click/etheraddress.hh>
+#include <click/ipaddress.hh>
+
+#include <flowkeel/net/address.hh>
+#include <flowkeel/state/partition.hh>
+
+namespace flowkeel {
+
+// A Click time, such as "90" or "5min", as a timeout that a table accepts.
+struct TimeoutArg {
+  static bool parse(const String& text, Millis& result, const ArgContext& args);
+};
+
+// Reads a whole file of at most `most` bytes. Returns why it could not; empty on success.
+std::string read_file(const String& path, size_t most, std::string& contents);
+
+inline Ipv4 to_ipv4(IPAddress address) { return {address.addr()}; }
+inline Mac to_mac(const EtherAddress& address) { return load<Mac>(address.data()); }
+
+}  // namespace flowkeel

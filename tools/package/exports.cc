@@ -1,0 +1,43 @@
+// The entry points by which Click and FastClick load the package. They do not act on EXPORT_ELEMENT.
+#include "elements/chain/chainnode.hh"
+#include "elements/chain/virtualgateway.hh"
+#include "elements/functions/firewall.hh"
+#include "elements/functions/iprewriter.hh"
+#include "elements/functions/monitor.hh"
+#include "elements/functions/nat.hh"
+
+#include <click/package.hh>
+
+#include <vector>
+
+namespace {
+
+std::vector<int>& element_types() {
+  static std::vector<int> types;
+  return types;
+}
+
+template <class Class>
+void add_type() {
+  auto make = [](uintptr_t) -> Element* { return new Class; };
+  element_types().push_back(click_add_element_type(Class().class_name(), make, 0));
+}
+
+}  // namespace
+
+extern "C" int init_module() {
+  click_provide("flowkeel");
+  add_type<flowkeel::ChainNode>();
+  add_type<flowkeel::VirtualGateway>();
+  add_type<flowkeel::Firewall>();
+  add_type<flowkeel::IPRewriter>();
+  add_type<flowkeel::Monitor>();
+  add_type<flowkeel::NAT>();
+  return 0;
+}
+
+extern "C" void cleanup_module() {
+  for (int type : element_types()) click_remove_element_type(type);
+  element_types().clear();
+  click_unprovide("flowkeel");
+}
