@@ -1,0 +1,1 @@
+"""Chain files: their model, their loading and checking, and the graphs composed from them."""

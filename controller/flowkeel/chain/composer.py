@@ -1,0 +1,182 @@
+"""Composes the Click graph of one node. docs/chain-node.md describes its elements.
+
+Every value that enters a graph has passed the model's patterns or is named by its hash, so none needs quoting
+against the Click language. Paths are relative to the directory in which the router runs.
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from ipaddress import IPv4Address
+from pathlib import PurePosixPath
+
+from flowkeel.chain.bundle import Bundle
+from flowkeel.chain.model import Chain, ClickFunction, Firewall, Location, Monitor, Nat, Side
+from flowkeel.hosts import EVENTS_FILE, KEY_FILE, HostKind
+
+FIRST_FABRIC_PORT = 7640
+
+
+@dataclass(frozen=True)
+class NodeFacts:
+    """What makes one node's graph differ from another's."""
+
+    name: str
+    ethers: Mapping[str, str]
+    """The MAC address of each interface that the chain uses."""
+    fabric_ip: IPv4Address
+    fabric_mtu: int = 1500
+    host: HostKind = "bundled"
+
+
+@dataclass(frozen=True)
+class Graph:
+    text: str
+    origins: tuple[Location, ...]
+    """For each line, the key of the chain file that it comes from."""
+
+
+def example_node(chain: Chain, name: str = "n1", host: HostKind = "bundled") -> NodeFacts:
+    """Stands in for a server where a graph is only checked or read."""
+    interfaces = (chain.inside.interface, chain.outside.interface, chain.fabric.interface)
+    ethers = {interface: f"02:00:00:00:{number:02x}:01" for number, interface in enumerate(interfaces, 1)}
+    return NodeFacts(name, ethers, IPv4Address("198.19.254.1"), host=host)
+
+
+def virtual_ether(chain: Chain, side: str) -> str:
+    """The same for as long as the chain keeps its name, so that neighbours' ARP caches outlive a re-apply."""
+    return "02:" + hashlib.sha256(f"{chain.name}/{side}".encode()).digest()[:5].hex(":")
+
+
+def compose(bundle: Bundle, node: NodeFacts, port: int = FIRST_FABRIC_PORT) -> Graph:
+    chain = bundle.chain
+    parts: list[tuple[Location, str]] = [((), _preamble(chain, node))]
+    packages = {path: location for location, path in chain.files().items() if "packages" in location}
+    parts += [(where, f"require(package {PurePosixPath(path).stem});") for path, where in packages.items()]
+    parts.append(((), "\n// Replication, failure detection, and forwarding between nodes."))
+    parts.append((("protection",), _chain_node(chain, node, port)))
+    parts.append(
+        ((), "\n// The addresses that neighbours use. They move with the first and the last function.")
+    )
+    parts += [((name,), _gateway(chain, name, side, node)) for name, side in chain.sides.items()]
+    parts.append(((), "\n// The functions. Each is dormant unless this node is its head."))
+    parts += _declarations(bundle)
+    parts.append(((), "\n// Devices.\n" + _devices(chain, node)))
+    parts.append(
+        ((), "\n// Port 0 of a function carries traffic from inside to outside, and port 1 the reverse.")
+    )
+    parts += [
+        (("functions", i), _connections(i, function.name)) for i, function in enumerate(chain.functions)
+    ]
+    lines = [(location, line) for location, text in parts for line in text.split("\n")]
+    return Graph("".join(f"{line}\n" for _, line in lines), tuple(location for location, _ in lines))
+
+
+def _preamble(chain: Chain, node: NodeFacts) -> str:
+    path = " -> ".join(function.name for function in chain.functions)
+    text = (
+        f"// Chain {chain.name} ({path}) on node {node.name}.\n// Composed by flowkeel from the chain file."
+    )
+    return text if node.host == "bundled" else text + "\nrequire(package flowkeel);"
+
+
+def _chain_node(chain: Chain, node: NodeFacts, port: int) -> str:
+    functions = " ".join(function.name for function in chain.functions)
+    ether = node.ethers[chain.fabric.interface]
+    key = [f'KEY_FILE "{KEY_FILE}"'] if chain.protection.authenticate else []
+    return _element(
+        "node :: ChainNode",
+        [f"CHAIN {chain.name}", f"NODE {node.name}", f"FUNCTIONS {functions}"],
+        ["INSIDE inside", "OUTSIDE outside"],
+        [f"ETHER {ether}", f"IP {node.fabric_ip}", f"PORT {port}", f"MTU {_fabric_mtu(node)}"],
+        [f"DETECT {chain.protection.detect_ms}", f'EVENTS "{EVENTS_FILE}"', *key],
+    )
+
+
+def _fabric_mtu(node: NodeFacts) -> int:
+    return min(node.fabric_mtu, 9000)
+
+
+def _gateway(chain: Chain, name: str, side: Side, node: NodeFacts) -> str:
+    return _element(
+        f"{name} :: VirtualGateway",
+        *([f"ADDRESS {address}"] for address in side.address),
+        [f"ETHER {virtual_ether(chain, name)}", f"PHYSICAL {node.ethers[side.interface]}"],
+        _keywords(MTU=side.mtu, VLAN=side.vlan, GATEWAY=side.gateway),
+        *([f"ROUTE {route.to} {route.via}"] for route in side.routes),
+    )
+
+
+def _declarations(bundle: Bundle) -> Iterator[tuple[Location, str]]:
+    # Each file defines Function anew and Click reads a library once, so its users must follow it directly.
+    users: dict[str, list[int]] = {}
+    functions = bundle.chain.functions
+    for index, function in enumerate(functions):
+        if isinstance(function, ClickFunction):
+            users.setdefault(bundle.shipped_path(function.click), []).append(index)
+        else:
+            yield ("functions", index), _builtin(bundle, function)
+    for library, indexes in users.items():
+        yield ("functions", indexes[0], "click"), f'require(library "{library}");'
+        for index in indexes:
+            yield ("functions", index), f"{functions[index].name} :: Function;"
+
+
+def _builtin(bundle: Bundle, function: Firewall | Monitor | Nat) -> str:
+    capacity = _keywords(CAPACITY=function.capacity)
+    if isinstance(function, Monitor):
+        return _element(f"{function.name} :: Monitor", capacity)
+    timeouts = _keywords(**{f"{kind.upper()}_TIMEOUT": seconds for kind, seconds in function.timeouts})
+    if isinstance(function, Firewall):
+        rules = f'RULES "{bundle.shipped_path(function.rules)}"'
+        return _element(f"{function.name} :: Firewall", [rules, *capacity], timeouts)
+    addresses = [f"ADDRESS {address}" for address in bundle.chain.public_addresses(function)]
+    options = _keywords(PORTS=function.ports, MAPPING=function.mapping)
+    return _element(f"{function.name} :: NAT", addresses, options + capacity, timeouts)
+
+
+def _devices(chain: Chain, node: NodeFacts) -> str:
+    inside, outside, fabric = chain.inside, chain.outside, chain.fabric.interface
+    receive_fabric = _from_device(fabric, _fabric_mtu(node), node.host, promiscuous=False)
+    lines = []
+    if inside.interface == outside.interface:
+        lines = [
+            f"{_from_device(inside.interface, max(inside.mtu, outside.mtu), node.host)} -> Vlans :: Tee(2);",
+            f"Trunk :: Null -> {_to_device(inside.interface, node.host)};",
+        ]
+    for port, (name, side) in enumerate(chain.sides.items()):
+        if inside.interface == outside.interface:
+            source, sink = f"Vlans[{port}]", "Trunk"
+        else:
+            source = _from_device(side.interface, side.mtu, node.host)
+            sink = _to_device(side.interface, node.host)
+        lines.append(f"{source} -> [0]{name}[0] -> [{port}]node[{port}] -> [1]{name}[1] -> {sink};")
+    lines.append(f"{receive_fabric} -> [2]node[2] -> {_to_device(fabric, node.host)};")
+    return "\n".join(lines)
+
+
+def _from_device(interface: str, mtu: int, host: HostKind, *, promiscuous: bool = True) -> str:
+    arguments = [interface, "PROMISC true"] if promiscuous else [interface]
+    if host != "bundled":
+        arguments += ["METHOD LINUX", f"SNAPLEN {mtu + 18}", "BURST 32"]
+    return f"FromDevice({', '.join(arguments)})"
+
+
+def _to_device(interface: str, host: HostKind) -> str:
+    if host == "bundled":
+        return f"ToDevice({interface})"
+    return f"Queue(4096) -> ToDevice({interface}, METHOD LINUX, BURST 32)"
+
+
+def _connections(index: int, name: str) -> str:
+    out, back = 3 + 2 * index, 4 + 2 * index
+    return f"node[{out}] -> [0]{name}[0] -> [{out}]node;  node[{back}] -> [1]{name}[1] -> [{back}]node;"
+
+
+def _keywords(**values: object) -> list[str]:
+    return [f"{keyword} {value}" for keyword, value in values.items() if value is not None]
+
+
+def _element(declaration: str, *rows: list[str]) -> str:
+    arguments = (",\n" + " " * (len(declaration) + 1)).join(", ".join(row) for row in rows if row)
+    return f"{declaration}({arguments});" if arguments else f"{declaration};"

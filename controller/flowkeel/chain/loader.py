@@ -1,0 +1,93 @@
+"""Reads a chain file and the files that it names."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, Bundle
+from flowkeel.chain.document import Document, parse_document
+from flowkeel.chain.explain import explain
+from flowkeel.chain.model import Chain, Location
+from flowkeel.errors import InputError, Problem
+
+MAX_CHAIN_FILE_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class ChainFile:
+    path: Path
+    document: Document
+    bundle: Bundle
+
+    def invalid(self, problems: list[Problem]) -> InputError:
+        return _invalid(self.path, problems)
+
+
+def load_chain(path: Path) -> ChainFile:
+    """Raises InputError with the file, line and cause of every fault that needs no router to find."""
+    try:
+        text = _decode(_read(path, MAX_CHAIN_FILE_BYTES), path)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    document = parse_document(text, str(path))
+    try:
+        chain = Chain.model_validate(document.data)
+    except ValidationError as error:
+        raise _invalid(path, [document.problem(*fault) for fault in explain(error)]) from None
+
+    files: dict[str, bytes] = {}
+    problems: list[Problem] = []
+    for location, name in chain.files().items():
+        try:
+            files[name] = _read_named(path.parent / name, location)
+        except OSError as error:
+            problems.append(document.problem(location, f"cannot read {path.parent / name}: {error.strerror}"))
+        except InputError as error:
+            problems.extend(error.problems)
+    if sum(map(len, files.values())) > MAX_BUNDLE_BYTES:
+        message = f"the chain's files are larger than {MAX_BUNDLE_BYTES >> 20} MiB together"
+        problems.append(document.problem(("functions",), message))
+    if problems:
+        raise _invalid(path, problems)
+    return ChainFile(path, document, Bundle(chain, files))
+
+
+def _read_named(path: Path, location: Location) -> bytes:
+    content = _read(path, MAX_BUNDLE_BYTES)
+    if "packages" in location:
+        return content
+    text = _decode(content, path)
+    if "click" in location and not _defines_function(text):
+        raise _invalid(path, [Problem("the file must define 'elementclass Function'", str(path), 1)])
+    return text.encode()
+
+
+def _defines_function(text: str) -> bool:
+    code = re.sub(r'"(?:\\.|[^"\\])*"|//[^\n]*|/\*.*?\*/', " ", text, flags=re.DOTALL)
+    return re.search(r"\belementclass\s+Function\b", code) is not None
+
+
+def _read(path: Path, limit: int) -> bytes:
+    with path.open("rb") as file:
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise _invalid(path, [Problem(f"the file is larger than {limit >> 20} MiB", str(path), 1)])
+    return content
+
+
+def _decode(content: bytes, path: Path) -> str:
+    """One spelling of the text, so that an editor's habits do not make a chain look changed."""
+    try:
+        return re.sub(r"\r\n?", "\n", content.decode(json.detect_encoding(content)))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise _invalid(
+            path, [Problem("this is not UTF-8; save the file as UTF-8", str(path), line)]
+        ) from None
+
+
+def _invalid(path: Path, problems: list[Problem]) -> InputError:
+    return InputError(f"{path} is not valid", sorted(problems, key=lambda p: (p.file or "", p.line or 0)))

@@ -1,0 +1,79 @@
+"""The programs that can run a graph, and the directory in which a graph expects to run."""
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Literal, get_args
+
+from flowkeel.errors import FlowkeelError, InputError
+
+HostKind = Literal["bundled", "click", "fastclick"]
+
+GRAPH_FILE = "router.click"
+KEY_FILE = "frame.key"
+EVENTS_FILE = "events.sock"
+
+
+class NoDriverError(FlowkeelError):
+    """The bundled driver is not installed here."""
+
+
+def host_kind(name: str) -> HostKind:
+    kinds: tuple[HostKind, ...] = get_args(HostKind)
+    for kind in kinds:
+        if kind == name:
+            return kind
+    raise InputError(f"{name!r} is not a host: use {', '.join(kinds)}")
+
+
+@dataclass(frozen=True)
+class ClickHost:
+    kind: HostKind
+    program: Path
+    package_dirs: tuple[Path, ...] = ()
+
+    def environment(self, directory: Path) -> dict[str, str]:
+        """The environment in which the graph in `directory` finds its packages."""
+        shipped = sorted({str(package.parent) for package in directory.glob("files/*/*.uo")})
+        # An empty last component stands for the host's own search path.
+        path = [*shipped, *map(str, self.package_dirs), os.environ.get("CLICKPATH", "")]
+        return os.environ | {"CLICKPATH": ":".join(path)}
+
+    def check_command(self, file: str) -> list[str]:
+        return [str(self.program), "--check", "-f", file]
+
+
+def find_host(prefix: Path | None = None) -> ClickHost:
+    """The Click or FastClick installed in `prefix`, or else the bundled driver."""
+    build = Path(sys.prefix).parent  # In a checkout, the virtual environment lies in the build directory.
+    if prefix is not None:
+        program = prefix.absolute() / "bin" / "click"
+        if not os.access(program, os.X_OK):
+            raise InputError(f"{program} is missing: give the prefix that Click's `make install` used")
+        batching = (prefix / "include" / "click" / "batchelement.hh").exists()
+        return ClickHost("fastclick" if batching else "click", program, (build / "package",))
+    if chosen := os.environ.get("FLOWKEEL_CLICK"):
+        if not (found := shutil.which(chosen)):
+            raise InputError(f"FLOWKEEL_CLICK names {chosen}, which is not a program")
+    else:
+        places = [str(Path(sys.prefix) / "bin"), str(build / "bin"), os.environ.get("PATH", os.defpath)]
+        if not (found := shutil.which("flowkeel-click", path=":".join(places))):
+            raise NoDriverError("cannot find flowkeel-click: run make, or set FLOWKEEL_CLICK to its path")
+    return ClickHost("bundled", Path(found).absolute())
+
+
+def stage(directory: Path, graph: str, files: Mapping[str, bytes], key: str | None) -> None:
+    """Writes a graph and all that it refers to."""
+    for name, content in files.items():
+        parts = PurePosixPath(name).parts
+        if len(parts) != 3 or parts[0] != "files" or ".." in parts:
+            raise InputError(f"{name!r} is not a place for a shipped file")
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_bytes(content)
+    if key is not None:
+        (directory / KEY_FILE).touch(mode=0o600)
+        (directory / KEY_FILE).write_text(f"{key}\n")
+    (directory / GRAPH_FILE).write_text(graph)
