@@ -1,0 +1,124 @@
+"""Layouts, and what routers say about themselves. docs/chain-node.md defines both."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    """Unknown fields are ignored, so that routers can be upgraded before the controller."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Router(Record):
+    """One run of a node's router."""
+
+    name: str
+    incarnation: str
+    ether: str
+    ip: str
+
+
+class Member(Record):
+    node: str
+    since: int
+
+
+class Group(Record):
+    """The nodes that hold one function's state."""
+
+    name: str
+    head: str
+    term: int
+    fresh: bool
+    replicas: tuple[Member, ...] = ()
+    learners: tuple[Member, ...] = ()
+
+    @property
+    def members(self) -> tuple[Member, ...]:
+        return self.replicas + self.learners
+
+    @property
+    def nodes(self) -> list[str]:
+        return [self.head, *(member.node for member in self.members)]
+
+
+class Layout(Record):
+    version: Literal[1] = 1
+    epoch: int
+    min_replicas: int = 0
+    nodes: tuple[Router, ...] = ()
+    functions: tuple[Group, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [router.name for router in self.nodes]
+
+    @property
+    def spares(self) -> list[str]:
+        return [name for name in self.names if not self.roles(name)]
+
+    def router(self, name: str) -> Router | None:
+        return next((router for router in self.nodes if router.name == name), None)
+
+    def roles(self, node: str) -> int:
+        return sum(node in group.nodes for group in self.functions)
+
+    def heads(self, node: str) -> int:
+        return sum(node == group.head for group in self.functions)
+
+
+class PeerStatus(Record):
+    name: str
+    silent: bool
+
+
+class MemberStatus(Record):
+    node: str
+    since: int
+    synced: bool
+    lag_bytes: int = 0
+    lag_ms: float = 0
+    error: str = ""
+
+
+class RoleStatus(Record):
+    name: str
+    role: str
+    term: int = 0
+    since: int = 0
+    synced: bool = False
+    lease: bool = False
+    members: tuple[MemberStatus, ...] = ()
+
+
+class RouterStatus(Record):
+    incarnation: str
+    epoch: int
+    admitted: bool
+    sides: tuple[str, ...] = ()
+    peers: tuple[PeerStatus, ...] = ()
+    functions: tuple[RoleStatus, ...] = ()
+
+    def role(self, function: str) -> RoleStatus | None:
+        return next((role for role in self.functions if role.name == function), None)
+
+
+class RouterEvent(Record):
+    event: str
+    epoch: int
+    silent: tuple[str, ...] = ()
+    function: str = ""
+    member: str = ""
+    term: int = 0
+    since: int = 0
+
+
+class Reason(Record):
+    """Why something changed. These make up a chain's history."""
+
+    kind: str
+    message: str
+    node: str | None = None
+    function: str | None = None

@@ -1,0 +1,129 @@
+"""Who takes which role: at first deployment, and when nodes leave and join."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from flowkeel.chain.model import Chain
+from flowkeel.control.layout import Group, Layout, Member, Reason, Router
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What placement and failover need to know of a chain."""
+
+    functions: tuple[str, ...]
+    replicas: int
+    min_replicas: int = 0
+    detect: float = 0.05
+
+
+def policy_of(chain: Chain) -> Policy:
+    protection = chain.protection
+    return Policy(
+        functions=tuple(function.name for function in chain.functions),
+        replicas=protection.replicas,
+        min_replicas=protection.replicas if protection.degraded == "stall" else 0,
+        detect=protection.detect_ms / 1000,
+    )
+
+
+def first_layout(policy: Policy, routers: Sequence[Router], epoch: int) -> Layout:
+    """Function i on node i and its replicas on the next nodes of the ring, where its packets go anyway."""
+    assert len(routers) > policy.replicas
+    ring = [router.name for router in routers[: max(len(policy.functions), policy.replicas + 1)]]
+    groups = []
+    for index, function in enumerate(policy.functions):
+        head, *others = (ring[(index + step) % len(ring)] for step in range(policy.replicas + 1))
+        learners = tuple(Member(node=node, since=epoch) for node in others)
+        groups.append(Group(name=function, head=head, term=epoch, fresh=True, learners=learners))
+    return Layout(
+        epoch=epoch, min_replicas=policy.min_replicas, nodes=tuple(routers), functions=tuple(groups)
+    )
+
+
+@dataclass
+class Amendment:
+    """The differences wanted between one layout and the next."""
+
+    evict: Mapping[str, str] = field(default_factory=dict)
+    """Nodes that leave, with the reason for each."""
+    admit: Sequence[Router] = ()
+    drop: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    """(function, node): members that leave one group only, with the reason for each."""
+    doubtful: Collection[str] = ()
+    """Nodes that stay, but get a new role only if no other can take it."""
+    shunned: Collection[tuple[str, str]] = ()
+    """(function, node): groups that a node may not join for now."""
+
+
+def amend(
+    policy: Policy, layout: Layout, amendment: Amendment, in_sync: Callable[[Group, Member], bool]
+) -> tuple[Layout, list[Reason]]:
+    """The next layout and its reasons. No reasons means that there is nothing to change, or no way to."""
+    routers = [router for router in layout.nodes if router.name not in amendment.evict]
+    routers += amendment.admit
+    if not routers:
+        return layout, []
+    draft = _Draft(policy, layout, amendment, [router.name for router in routers])
+    for index, group in enumerate(layout.functions):
+        draft.groups[index] = draft.without_leavers(group, in_sync)
+    for index, group in enumerate(draft.groups):
+        draft.groups[index] = draft.with_learners(group)
+    changes = {"epoch": draft.epoch, "nodes": tuple(routers), "functions": tuple(draft.groups)}
+    return layout.model_copy(update=changes), draft.reasons
+
+
+class _Draft:
+    def __init__(self, policy: Policy, layout: Layout, amendment: Amendment, nodes: list[str]) -> None:
+        self.policy = policy
+        self.amendment = amendment
+        self.nodes = nodes
+        self.epoch = layout.epoch + 1
+        self.groups = list(layout.functions)
+        # A spare stays first choice for the whole step, so that one failure uses up one spare.
+        self.spares = {node for node in nodes if node in amendment.evict or not layout.roles(node)}
+        self.reasons = [Reason(kind="evicted", node=n, message=why) for n, why in amendment.evict.items()]
+        for router in amendment.admit:
+            self.reasons.append(Reason(kind="admitted", node=router.name, message=f"{router.name} joined"))
+
+    def without_leavers(self, group: Group, in_sync: Callable[[Group, Member], bool]) -> Group:
+        staying = []
+        for member in group.members:
+            if why := self.amendment.drop.get((group.name, member.node)):
+                self._note("dropped", group, member.node, why)
+            elif member.node not in self.amendment.evict:
+                staying.append(member)
+        replicas = [member for member in staying if in_sync(group, member)]
+        learners = tuple(member for member in staying if member not in replicas)
+        changes: dict[str, object] = {}
+        if group.head in self.amendment.evict and replicas:
+            heir = min(replicas, key=lambda member: member.node in self.amendment.doubtful)
+            replicas.remove(heir)
+            changes = {"head": heir.node, "term": self.epoch, "fresh": False}
+            self._note("promoted", group, heir.node, f"{group.name} moved from {group.head} to {heir.node}")
+        elif group.head in self.amendment.evict:
+            head = min(self.nodes, key=self._preference)
+            learners = ()
+            changes = {"head": head, "term": self.epoch, "fresh": True}
+            why = f"{group.name} lost its state with {group.head}, and starts empty on {head}"
+            self._note("state_lost", group, head, why)
+        return group.model_copy(update=changes | {"replicas": tuple(replicas), "learners": learners})
+
+    def with_learners(self, group: Group) -> Group:
+        barred = {*group.nodes, *self.amendment.doubtful}
+        barred |= {
+            node for name, node in (*self.amendment.shunned, *self.amendment.drop) if name == group.name
+        }
+        candidates = sorted((node for node in self.nodes if node not in barred), key=self._preference)
+        chosen = candidates[: max(0, self.policy.replicas - len(group.members))]
+        for node in chosen:
+            self._note("learner", group, node, f"{node} is copying {group.name} from {group.head}")
+        learners = group.learners + tuple(Member(node=node, since=self.epoch) for node in chosen)
+        return group.model_copy(update={"learners": learners})
+
+    def _preference(self, node: str) -> tuple[bool, int]:
+        load = 0 if node in self.spares else 1 + sum(node in group.nodes for group in self.groups)
+        return node in self.amendment.doubtful, load
+
+    def _note(self, kind: str, group: Group, node: str, message: str) -> None:
+        self.reasons.append(Reason(kind=kind, function=group.name, node=node, message=message))

@@ -1,0 +1,108 @@
+"""The bodies of /api/v1, shared by the server and the client. Fields may be added but never changed."""
+
+from typing import Any, Literal
+
+from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
+
+
+class FunctionStatus(BaseModel):
+    name: str
+    active: str = Field(description="The node that runs the function.")
+    replicas: list[str] = Field(description="Nodes that hold its state and can take over.")
+    learners: list[str] = Field(description="Nodes to which its state is still being copied.")
+    lag_ms: float | None = Field(description="How long its slowest member has left the log unacknowledged.")
+    state_lost: bool = Field(description="The active node began empty, because every copy was lost.")
+
+
+class ChainStatus(BaseModel):
+    name: str
+    revision: int
+    epoch: int
+    mode: str
+    failures: int
+    protected: bool = Field(description="Any `failures` nodes may die now.")
+    forwarding: bool
+    paused: bool
+    functions: list[FunctionStatus]
+    spares: list[str]
+    problems: list[str] = Field(description="Why the chain is not protected or not forwarding.")
+
+    @property
+    def ready(self) -> bool:
+        """Traffic flows, with all the protection that the chain asks for."""
+        return self.forwarding and not self.problems
+
+    @property
+    def nodes(self) -> set[str]:
+        """Every admitted node."""
+        return {*self.spares, *(n for f in self.functions for n in (f.active, *f.replicas, *f.learners))}
+
+    def function(self, name: str) -> FunctionStatus:
+        return {function.name: function for function in self.functions}[name]
+
+
+class NodeStatus(BaseModel):
+    name: str
+    connected: bool = Field(description="The node's agent is in touch with the controller.")
+    host: str | None = Field(description="What runs its graphs: bundled, click or fastclick.")
+    chains: list[str] = Field(description="The chains that have admitted it.")
+    problems: list[str] = Field(description="Why a chain's router does not run here.")
+
+
+class Status(BaseModel):
+    chains: list[ChainStatus]
+    nodes: list[NodeStatus]
+
+
+class HistoryEntry(BaseModel):
+    id: int
+    time: str = Field(description="RFC 3339, in UTC.")
+    chain: str
+    epoch: int
+    kind: str
+    node: str | None
+    function: str | None
+    message: str
+
+
+class History(BaseModel):
+    history: list[HistoryEntry] = Field(description="Oldest first.")
+
+
+class HistoryQuery(BaseModel):
+    chain: str | None = None
+    limit: int = Field(default=100, ge=1, le=10_000, description="How many of the latest entries.")
+
+
+class ApplyRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    spec: dict[str, Any] = Field(description="A chain file, as JSON.")
+    files: dict[str, Base64Bytes] = Field(default={}, description="Each file that it names, by that path.")
+    discard_state: bool = Field(default=False, description="Replace a running chain that differs.")
+
+
+class ApplyResult(BaseModel):
+    result: Literal["created", "replaced", "unchanged"]
+    chain: ChainStatus
+
+
+class HandlerValue(BaseModel):
+    node: str
+    value: str
+
+
+class ErrorProblem(BaseModel):
+    file: str | None
+    line: int | None
+    message: str
+
+
+class ErrorDetail(BaseModel):
+    code: str
+    message: str
+    problems: list[ErrorProblem]
+
+
+class ErrorReply(BaseModel):
+    error: ErrorDetail
