@@ -1,0 +1,1 @@
+"""The agent: runs one server's routers for the controller. It decides nothing."""

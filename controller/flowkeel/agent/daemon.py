@@ -1,0 +1,177 @@
+"""`flowkeel agent`: stays connected to the controller and does as it says."""
+
+import asyncio
+import base64
+import fcntl
+import gc
+import logging
+import re
+import shutil
+import signal
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+from flowkeel.agent.network import prepare_interfaces
+from flowkeel.agent.process import RouterProcess
+from flowkeel.agent.steering import Steering
+from flowkeel.agent.supervisor import Settings, Supervisor
+from flowkeel.endpoints import Endpoint
+from flowkeel.errors import ConflictError, FlowkeelError
+from flowkeel.hosts import ClickHost, stage
+from flowkeel.wire import MAX_MESSAGE_BYTES, PING_INTERVAL, Connection, Message
+
+log = logging.getLogger(__name__)
+
+_CONNECT_TIMEOUT = 3.0
+_MAX_RECONNECT_DELAY = 0.5
+
+
+class Agent:
+    def __init__(
+        self, name: str, controller: Endpoint, token: str, run_dir: Path, host: ClickHost, hook: Path | None
+    ) -> None:
+        self._name = name
+        self._controller = controller
+        self._token = token
+        self._run_dir = run_dir.absolute()
+        self._host = host
+        self._steering = Steering(hook)
+        self._connection: Connection | None = None
+        self._routers: dict[str, Supervisor] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def run(self) -> None:
+        """Returns on SIGINT or SIGTERM, leaving the routers to forward and the next agent to adopt them."""
+        (self._run_dir / "routers").mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self._run_dir / "agent.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ConflictError(f"another agent is using {self._run_dir}") from None
+            asyncio.run(self._main())
+
+    async def _main(self) -> None:
+        await self._adopt_routers()
+        self._spawn(self._steering.run())
+        self._spawn(self._ping())
+        gc.freeze()
+        work = asyncio.create_task(self._stay_connected())
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, work.cancel)
+        try:
+            await work
+        except asyncio.CancelledError:
+            log.info("stopping; %d router(s) keep running", len(self._routers))
+
+    async def _adopt_routers(self) -> None:
+        for directory in (self._run_dir / "routers").iterdir():
+            if process := await RouterProcess.adopt(directory):
+                self._supervise(directory, process)
+                log.info("adopted the router of %s", directory.name)
+            else:
+                shutil.rmtree(directory, ignore_errors=True)
+
+    async def _stay_connected(self) -> None:
+        delay, complaint = 0.0, ""
+        while True:
+            try:
+                await self._converse()
+            except OSError as error:
+                if self._connection:
+                    delay, complaint = 0.0, ""
+                if str(error) != complaint:
+                    complaint = str(error)
+                    log.warning("controller %s: %s", self._controller, complaint or "timed out")
+            self._connection = None
+            delay = min(delay + 0.05, _MAX_RECONNECT_DELAY)
+            await asyncio.sleep(delay)
+
+    async def _converse(self) -> None:
+        sock = await asyncio.to_thread(self._controller.connect, _CONNECT_TIMEOUT)
+        connection = Connection(*await asyncio.open_connection(sock=sock, limit=MAX_MESSAGE_BYTES))
+        try:
+            await connection.greet_controller(self._name, self._token)
+            routers = {deployment: router.settings.chain for deployment, router in self._routers.items()}
+            connection.send("inventory", host=self._host.kind, routers=routers)
+            await connection.receive()
+            self._connection = connection
+            log.info("connected to %s as %s", self._controller, self._name)
+            for router in self._routers.values():
+                router.probe()
+            while True:
+                self._dispatch(connection, await connection.receive())
+        finally:
+            connection.close()
+
+    def _dispatch(self, connection: Connection, message: Message) -> None:
+        router = self._routers.get(message.get("deployment", ""))
+        if "id" in message:
+            self._spawn(self._answer(connection, message))
+        elif router and message["type"] == "layout":
+            router.set_layout(message["layout"])
+        elif router and message["type"] == "probe":
+            router.probe()
+        elif message["type"] == "remove":
+            self._spawn(self._remove(message["deployment"]))
+
+    async def _answer(self, connection: Connection, request: Message) -> None:
+        try:
+            connection.send("reply", id=request["id"], result=await self._perform(request))
+        except (FlowkeelError, OSError) as error:
+            connection.send("reply", id=request["id"], error=str(error))
+
+    async def _perform(self, request: Message) -> object:
+        match request["type"]:
+            case "interfaces":
+                return await prepare_interfaces(request["names"])
+            case "run":
+                return await self._start(request)
+            case "read" if request["deployment"] in self._routers:
+                return await self._routers[request["deployment"]].read(request["handler"])
+            case "read":
+                raise FlowkeelError("the chain's router does not run here")
+            case unknown:
+                raise FlowkeelError(f"this agent is too old to know the request {unknown!r}")
+
+    async def _start(self, request: Message) -> Message:
+        deployment = request["deployment"]
+        directory = self._run_dir / "routers" / deployment
+        if not re.fullmatch(r"\w[\w.-]*", deployment) or directory.exists():
+            raise FlowkeelError(f"cannot start a deployment called {deployment!r}")
+        directory.mkdir(mode=0o700)
+        try:
+            files = {name: base64.b64decode(content) for name, content in request["files"].items()}
+            stage(directory, request["graph"], files, request["key"])
+            Settings.of(request["settings"]).save(directory)
+            status = await self._supervise(directory, None).first_status()
+        except (FlowkeelError, OSError):
+            await self._remove(deployment)
+            shutil.rmtree(directory, ignore_errors=True)
+            raise
+        log.info("started the router of %s", deployment)
+        return status
+
+    def _supervise(self, directory: Path, adopted: RouterProcess | None) -> Supervisor:
+        self._routers[directory.name] = Supervisor(directory, self._host, self._steering, self._send, adopted)
+        return self._routers[directory.name]
+
+    async def _remove(self, deployment: str) -> None:
+        if router := self._routers.pop(deployment, None):
+            await router.remove()
+            log.info("removed the router of %s", deployment)
+
+    async def _ping(self) -> None:
+        while True:
+            await asyncio.sleep(PING_INTERVAL)
+            self._send("ping")
+
+    def _send(self, kind: str, **fields: object) -> None:
+        """Nothing is kept for an absent controller: the next report has the same facts."""
+        if self._connection:
+            self._connection.send(kind, **fields)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)

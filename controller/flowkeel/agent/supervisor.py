@@ -1,0 +1,186 @@
+"""Keeps one deployment's router running, gives it layouts, and passes on what it says."""
+
+import asyncio
+import json
+import logging
+import shutil
+import socket
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from flowkeel.agent.control_socket import ControlSocket
+from flowkeel.agent.network import claim_fabric_port
+from flowkeel.agent.process import CONTROL_FILE, RouterProcess
+from flowkeel.agent.steering import Steering
+from flowkeel.endpoints import bind_unix
+from flowkeel.errors import FlowkeelError, NotFoundError
+from flowkeel.hosts import EVENTS_FILE, ClickHost
+from flowkeel.wire import MAX_MESSAGE_BYTES, Message
+
+log = logging.getLogger(__name__)
+
+REPORT_INTERVAL = 0.2
+_SETTINGS_FILE = "deployment.json"
+_STABLE_RUN = 10.0
+_MAX_RESTART_DELAY = 30.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    chain: str
+    ether: str
+    ip: str
+    port: int
+
+    def save(self, directory: Path) -> None:
+        (directory / _SETTINGS_FILE).write_text(json.dumps({"version": 1, **asdict(self)}))
+
+    @classmethod
+    def of(cls, fields: Message) -> "Settings":
+        return cls(fields["chain"], fields["ether"], fields["ip"], fields["port"])
+
+    @classmethod
+    def load(cls, directory: Path) -> "Settings":
+        return cls.of(json.loads((directory / _SETTINGS_FILE).read_text()))
+
+
+class Supervisor:
+    def __init__(
+        self,
+        directory: Path,
+        host: ClickHost,
+        steering: Steering,
+        send: Callable[..., None],
+        adopted: RouterProcess | None = None,
+    ) -> None:
+        self.settings = Settings.load(directory)
+        self.directory = directory
+        self._host = host
+        self._steering = steering
+        self._send = send
+        self._layout: str | None = None
+        self._sides: set[str] = set()
+        self._wanted = asyncio.Event()
+        self._first_status: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
+        self._sink = claim_fabric_port(self.settings.ip, self.settings.port)
+        self._events = bind_unix(directory / EVENTS_FILE, socket.SOCK_DGRAM)
+        self._events.setblocking(False)
+        asyncio.get_running_loop().add_reader(self._events, self._on_event)
+        self._process = adopted
+        if adopted:
+            self._first_status.cancel()
+        self._task = asyncio.create_task(self._supervise())
+
+    async def first_status(self) -> Message:
+        """Raises FlowkeelError if the router would not start."""
+        return await self._first_status
+
+    def set_layout(self, layout: str) -> None:
+        self._layout = layout
+        self._wanted.set()
+
+    def probe(self) -> None:
+        self._wanted.set()
+
+    async def read(self, handler: str) -> str | None:
+        """On a connection of its own, so that no layout queues behind a large table."""
+        with closing(await ControlSocket.open(self.directory / CONTROL_FILE)) as control:
+            await control.greet()
+            try:
+                value = await control.read(handler)
+            except NotFoundError:
+                return None
+        if len(value) > MAX_MESSAGE_BYTES // 6:  # JSON may spend six bytes on one.
+            raise FlowkeelError(f"{handler} is larger than {MAX_MESSAGE_BYTES // 6 >> 20} MiB")
+        return value.decode(errors="replace")
+
+    async def remove(self) -> None:
+        """Ends the router and deletes its files. Merely cancelling the agent does neither."""
+        self._task.cancel()
+        await asyncio.wait([self._task])
+        if self._process:
+            await self._process.kill()
+        self._fail_start("the deployment was removed")
+        self._set_sides(set())
+        asyncio.get_running_loop().remove_reader(self._events)
+        self._events.close()
+        self._sink.close()
+        shutil.rmtree(self.directory, ignore_errors=True)
+
+    async def _supervise(self) -> None:
+        delay = 0.0
+        while True:
+            began = time.monotonic()
+            why = await self._run_once()
+            log.warning("%s: %s", self.settings.chain, why)
+            self._tell("exit", message=why)
+            self._fail_start(why)
+            self._set_sides(set())
+            if time.monotonic() - began > _STABLE_RUN:
+                delay = 0.0
+            await asyncio.sleep(delay)
+            delay = min(max(2 * delay, 0.25), _MAX_RESTART_DELAY)
+
+    async def _run_once(self) -> str:
+        """Returns why the router is no more."""
+        try:
+            if self._process is None:
+                self._process = await RouterProcess.start(self.directory, self._host, self._sink.fileno())
+        except (OSError, FlowkeelError) as error:
+            return str(error) or "the router did not open its ControlSocket"
+        watch = asyncio.create_task(self._process.ended.wait())
+        watch.add_done_callback(lambda _: self.probe())
+        fault = None
+        try:
+            await self._converse(self._process.control)
+        except OSError:
+            self._tell("exit", message="the router ended")  # Now, not once the kernel has torn it down.
+        except (FlowkeelError, ValueError) as error:
+            fault = f"the router gave no status: {error}"
+        finally:
+            watch.cancel()
+        epitaph = await self._process.kill()
+        self._process = None
+        return fault or epitaph
+
+    async def _converse(self, control: ControlSocket) -> None:
+        """There is no timeout: a hung router stops reporting, and its peers' heartbeats judge it."""
+        await control.greet()
+        while True:
+            self._wanted.clear()
+            layout, self._layout = self._layout, None
+            if layout is not None:
+                try:
+                    await control.write("node.layout", layout.encode())
+                except FlowkeelError as error:
+                    log.warning("%s: the router refused a layout: %s", self.settings.chain, error)
+            status = json.loads(await control.read("node.status"))
+            self._tell("report", ether=self.settings.ether, ip=self.settings.ip, status=status)
+            self._set_sides(set(status.get("sides", ())))
+            if not self._first_status.done():
+                self._first_status.set_result(status)
+            timer = asyncio.get_running_loop().call_later(REPORT_INTERVAL, self._wanted.set)
+            await self._wanted.wait()
+            timer.cancel()
+
+    def _fail_start(self, why: str) -> None:
+        if not self._first_status.done():
+            self._first_status.set_exception(FlowkeelError(why))
+
+    def _on_event(self) -> None:
+        with suppress(BlockingIOError, ValueError):
+            event = json.loads(self._events.recv(65536))
+            self._tell("event", event=event)
+            if event.get("event") != "suspect":
+                self.probe()
+
+    def _set_sides(self, sides: set[str]) -> None:
+        """From status rather than from `side` events alone, which can be lost."""
+        self._steering.changed(self.settings.chain, self._sides, sides)
+        self._sides = sides
+
+    def _tell(self, kind: str, **fields: object) -> None:
+        self._send(kind, deployment=self.directory.name, **fields)

@@ -1,0 +1,122 @@
+"""The connected agents: accepts them, passes on what they say, and keeps their routers as the store wants."""
+
+import asyncio
+import logging
+import re
+import time
+from collections.abc import Coroutine
+
+from flowkeel.control.link import AgentLink, Inventory
+from flowkeel.control.runner import ChainRunner
+from flowkeel.control.store import Store
+from flowkeel.errors import FlowkeelError
+from flowkeel.names import NAME, NAME_RULE
+from flowkeel.wire import PING_INTERVAL, Connection, Message
+
+log = logging.getLogger(__name__)
+
+_RETRY_INTERVAL = 5.0
+
+
+class Fleet:
+    def __init__(self, store: Store, token: str) -> None:
+        self.links: dict[str, AgentLink] = {}
+        self.runners = {s.revision.chain.name: ChainRunner(s, store, self.links) for s in store.chains()}
+        self.on_trial: set[str] = set()
+        """Deployments that an `apply` has started and not yet stored."""
+        self._store = store
+        self._token = token
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._starting: set[tuple[AgentLink, str]] = set()
+
+    async def serve_agent(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connection = Connection(reader, writer)
+        link = None
+        try:
+            link = await self._welcome(connection)
+            while True:
+                self._dispatch(link, await connection.receive())
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            log.warning("agent %s: %s", link.name if link else writer.get_extra_info("peername"), error)
+        finally:
+            connection.close()
+            if link:
+                link.close()
+                if self.links.get(link.name) is link:
+                    del self.links[link.name]
+
+    async def maintain(self) -> None:
+        """Pings the agents, and tries again to start the routers that would not."""
+        retried_at = time.monotonic()
+        while True:
+            await asyncio.sleep(PING_INTERVAL)
+            for link in self.links.values():
+                link.connection.send("ping")
+            if time.monotonic() - retried_at >= _RETRY_INTERVAL:
+                retried_at = time.monotonic()
+                self.reconcile()
+
+    def reconcile(self) -> None:
+        for link in self.links.values():
+            self._reconcile(link)
+
+    async def _welcome(self, connection: Connection) -> AgentLink:
+        name = await connection.greet_agent(self._token)
+        inventory = Inventory.model_validate(await connection.receive())
+        if not re.fullmatch(NAME, name):
+            raise connection.refuse(f"bad node name: {NAME_RULE}")
+        if earlier := self.links.get(name):
+            if earlier.alive:
+                raise connection.refuse(f"another agent called {name} is connected")
+            earlier.close()
+        link = self.links[name] = AgentLink(name, connection, inventory)
+        log.info("agent %s connected", name)
+        connection.send("welcome")
+        self._reconcile(link)
+        return link
+
+    def _dispatch(self, link: AgentLink, message: Message) -> None:
+        link.heard_at = time.monotonic()
+        if message["type"] == "reply":
+            link.on_reply(message)
+        elif "deployment" in message:
+            runner = self.runners.get(link.routers.get(message["deployment"], ""))
+            if runner and runner.revision.deployment == message["deployment"]:
+                runner.on_message(link.name, message)
+                if message["type"] == "exit":
+                    link.problems[message["deployment"]] = str(message.get("message"))
+                elif message["type"] == "report":
+                    link.problems.pop(message["deployment"], None)
+
+    def _reconcile(self, link: AgentLink) -> None:
+        """A router of the right deployment is left alone, even if this version composes differently."""
+        for deployment, chain in list(link.routers.items()):
+            runner = self.runners.get(chain)
+            if deployment in self.on_trial or (runner and runner.revision.deployment == deployment):
+                continue
+            # A controller started on an empty data directory by mistake must not stop anyone's traffic.
+            if runner or self._store.latest(chain) != (0, 0):
+                link.remove(deployment)
+        for runner in self.runners.values():
+            deployment = runner.revision.deployment
+            if runner.may_use(link.name) and deployment not in link.routers:
+                runner.on_absent(link.name)
+                if (link, deployment) not in self._starting:
+                    self._starting.add((link, deployment))
+                    self._spawn(self._start(link, runner))
+
+    async def _start(self, link: AgentLink, runner: ChainRunner) -> None:
+        deployment = runner.revision.deployment
+        try:
+            await link.start(runner.revision, await link.inspect(runner.revision.chain))
+        except FlowkeelError as error:
+            if link.problems.get(deployment) != error.message:
+                log.warning("%s: %s", runner.name, error)
+            link.problems[deployment] = error.message
+        finally:
+            self._starting.remove((link, deployment))
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)

@@ -1,0 +1,98 @@
+"""Carries out one chain's failover decisions."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+
+from flowkeel.control.failover import Effect, Failover, Probe, Propose, Resend, Wake
+from flowkeel.control.health import assess
+from flowkeel.control.layout import Router, RouterEvent, RouterStatus
+from flowkeel.control.link import AgentLink
+from flowkeel.control.placement import policy_of
+from flowkeel.control.store import Store, StoredChain
+from flowkeel.errors import FlowkeelError
+from flowkeel.schema import ChainStatus
+from flowkeel.wire import Message
+
+log = logging.getLogger(__name__)
+
+
+class ChainRunner:
+    def __init__(self, stored: StoredChain, store: Store, links: Mapping[str, AgentLink]) -> None:
+        self.revision = stored.revision
+        self.name = stored.revision.chain.name
+        self.machine = Failover(policy_of(stored.revision.chain), stored.layout, paused=stored.paused)
+        self._store = store
+        self._links = links
+        self._retired = False
+
+    def may_use(self, node: str) -> bool:
+        return not self.revision.chain.nodes or node in self.revision.chain.nodes
+
+    def status(self) -> ChainStatus:
+        return assess(
+            self.machine,
+            name=self.name,
+            revision=self.revision.number,
+            first_epoch=self.revision.first_epoch,
+            now=time.monotonic(),
+        )
+
+    def on_message(self, node: str, message: Message) -> None:
+        now = time.monotonic()
+        if message["type"] == "event":
+            self._perform(self.machine.event(node, RouterEvent.model_validate(message["event"]), now))
+        elif message["type"] == "report":
+            status = RouterStatus.model_validate(message["status"])
+            router = Router(
+                name=node, incarnation=status.incarnation, ether=message["ether"], ip=message["ip"]
+            )
+            self._perform(self.machine.report(router, status, now))
+        elif message["type"] == "exit":
+            self.on_absent(node)
+
+    def on_absent(self, node: str) -> None:
+        self._perform(self.machine.gone(node, time.monotonic()))
+
+    def broadcast(self) -> None:
+        """Heads first, as they end the gap. Evicted nodes get it too, and so drop their roles."""
+        layout = self.machine.layout
+        nodes = sorted(self._links, key=lambda node: (-layout.heads(node), -layout.roles(node)))
+        self._send(nodes, "layout", layout=layout.model_dump_json())
+
+    def retire(self) -> None:
+        self._retired = True
+
+    def _perform(self, effects: list[Effect]) -> None:
+        for effect in effects:
+            match effect:
+                case Propose():
+                    self._commit(effect)
+                case Resend(node):
+                    self._send([node], "layout", layout=self.machine.layout.model_dump_json())
+                case Probe(nodes):
+                    self._send(list(nodes), "probe")
+                case Wake(at):
+                    asyncio.get_running_loop().call_later(at - time.monotonic(), self._tick)
+
+    def _commit(self, proposal: Propose) -> None:
+        try:
+            self._store.add_layout(self.name, proposal.layout, proposal.reasons)
+        except FlowkeelError as error:
+            log.error("%s: epoch %d was not issued: %s", self.name, proposal.layout.epoch, error)
+            return
+        self.machine.adopt(proposal, time.monotonic())
+        self.broadcast()
+        for reason in proposal.reasons:
+            log.info("%s: epoch %d: %s", self.name, proposal.layout.epoch, reason.message)
+
+    def _tick(self) -> None:
+        if not self._retired:
+            self._perform(self.machine.tick(time.monotonic()))
+
+    def _send(self, nodes: list[str], kind: str, **fields: object) -> None:
+        for node in nodes:
+            link = self._links.get(node)
+            if link and self.revision.deployment in link.routers:
+                link.connection.send(kind, deployment=self.revision.deployment, **fields)
