@@ -1,0 +1,3 @@
+from flowkeel.cli.main import main
+
+main()

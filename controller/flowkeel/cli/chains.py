@@ -1,0 +1,167 @@
+"""Commands that compose, deploy and inspect chains."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flowkeel.cli.common import (
+    ChainName,
+    ChainPath,
+    Json,
+    connect,
+    only_chain,
+    print_chain,
+    print_json,
+    print_table,
+)
+from flowkeel.errors import FlowkeelError, InputError
+
+
+def validate(
+    file: Annotated[Path, typer.Argument(help="A chain file, or a graph whose name ends in .click.")],
+    as_json: Json = False,
+) -> None:
+    """Check a chain file or a .click file, without opening a device."""
+    from flowkeel.chain.check import check_chain, check_graph_file
+    from flowkeel.chain.loader import load_chain
+    from flowkeel.hosts import find_host
+
+    if file.suffix.lower() == ".click":
+        check_graph_file(file, find_host())
+    else:
+        check_chain(load_chain(file), find_host())
+    if as_json:
+        print_json({"file": str(file), "valid": True})
+    else:
+        print(f"{file} is valid")
+
+
+def render(
+    file: ChainPath,
+    node: Annotated[str | None, typer.Option(help="The node's name; else the chain's first, or n1.")] = None,
+    host: Annotated[str, typer.Option(help="bundled, click or fastclick.")] = "bundled",
+    output: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the graph there, with the files that it reads.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the Click graph that a node would run, with example addresses for the node's own."""
+    from flowkeel.chain.composer import compose, example_node
+    from flowkeel.chain.loader import load_chain
+    from flowkeel.hosts import GRAPH_FILE, host_kind, stage
+    from flowkeel.names import check_name
+
+    bundle = load_chain(file).bundle
+    name = check_name(node or next(iter(bundle.chain.nodes), "n1"), "node")
+    if bundle.chain.nodes and name not in bundle.chain.nodes:
+        raise InputError(f"{name} is not among the chain's nodes: {', '.join(bundle.chain.nodes)}")
+    graph = compose(bundle, example_node(bundle.chain, name, host_kind(host))).text
+    if output:
+        output.mkdir(parents=True, exist_ok=True)
+        stage(output, graph, bundle.shipped_files(), key=None)
+    if as_json:
+        files = {path: bundle.shipped_path(path) for path in bundle.files}
+        print_json({"chain": bundle.chain.name, "node": name, "graph": graph, "files": files})
+    else:
+        print(f"wrote {output / GRAPH_FILE}\n" if output else graph, end="")
+
+
+def apply(
+    file: ChainPath,
+    discard_state: Annotated[
+        bool, typer.Option("--discard-state", help="Replace a changed chain, which breaks its connections.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Deploy a chain. Applying the same chain again changes nothing."""
+    from flowkeel.chain.check import check_chain
+    from flowkeel.chain.loader import load_chain
+    from flowkeel.hosts import NoDriverError, find_host
+
+    source = load_chain(file)
+    client = connect()
+    try:
+        applied = client.apply(source.bundle, discard_state=discard_state)
+    except FlowkeelError as error:
+        # The nodes refused the graph. A driver here can say which of the user's lines is at fault.
+        if error.code == "failed" and error.problems:
+            try:
+                check_chain(source, find_host())
+            except NoDriverError:
+                raise error from None
+        raise
+    if as_json:
+        print_json(applied.model_dump())
+    else:
+        print(f"{applied.chain.name} {'is' if applied.result == 'unchanged' else 'was'} {applied.result}")
+        print_chain(applied.chain)
+    if applied.result != "unchanged" and not applied.chain.ready:
+        raise typer.Exit(1)
+
+
+def delete(chain: Annotated[str, typer.Argument(help="The chain's name.")], as_json: Json = False) -> None:
+    """Stop a chain and discard its state."""
+    connect().delete(chain)
+    if as_json:
+        print_json({"deleted": chain})
+    else:
+        print(f"{chain} was deleted")
+
+
+def status(
+    chain: Annotated[str | None, typer.Argument(metavar="[CHAIN]", help="Only this chain.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show where each function runs, and whether it is protected."""
+    client = connect()
+    whole = client.status()
+    if chain is not None:
+        whole.chains = [client.chain(chain)]
+    if as_json:
+        print_json(whole.model_dump())
+        return
+    for each in whole.chains:
+        print_chain(each)
+        print()
+    if not whole.chains:
+        print("no chains\n")
+    rows = [
+        (n.name, "connected" if n.connected else "away", ", ".join(n.chains) or "-", "; ".join(n.problems))
+        for n in whole.nodes
+    ]
+    print_table(("NODE", "AGENT", "CHAINS", "PROBLEMS"), rows)
+
+
+def history(
+    chain: Annotated[str | None, typer.Argument(metavar="[CHAIN]", help="Only this chain.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many of the latest entries.")] = 100,
+    as_json: Json = False,
+) -> None:
+    """List what changed, and why."""
+    entries = connect().history(chain, limit)
+    if as_json:
+        print_json({"history": [entry.model_dump() for entry in entries]})
+    else:
+        rows = [(entry.time, entry.chain, entry.epoch, entry.kind, entry.message) for entry in entries]
+        print_table(("TIME", "CHAIN", "EPOCH", "EVENT", "REASON"), rows)
+
+
+def pause(chain: ChainName = None, as_json: Json = False) -> None:
+    """Suspend automatic failover. Traffic and replication carry on."""
+    client = connect()
+    result = client.pause(only_chain(client, chain))
+    if as_json:
+        print_json(result.model_dump())
+    else:
+        print(f"{result.name}: automatic failover is paused")
+
+
+def resume(chain: ChainName = None, as_json: Json = False) -> None:
+    """Resume automatic failover."""
+    client = connect()
+    result = client.resume(only_chain(client, chain))
+    if as_json:
+        print_json(result.model_dump())
+    else:
+        print(f"{result.name}: automatic failover is on")

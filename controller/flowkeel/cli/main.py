@@ -1,0 +1,71 @@
+"""Assembles the commands, and turns errors into a message and an exit status."""
+
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from flowkeel.cli import chains, daemons, lab
+from flowkeel.cli.common import print_json
+from flowkeel.errors import FlowkeelError
+
+app = typer.Typer(
+    help="Runs chains of stateful network functions that survive a server's death.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(chains.validate)
+app.command()(chains.render)
+app.command()(chains.apply)
+app.command()(chains.delete)
+app.command()(chains.status)
+app.command()(chains.history)
+app.command()(chains.pause)
+app.command()(chains.resume)
+app.command()(daemons.controller)
+app.command()(daemons.agent)
+app.command()(lab.demo)
+app.add_typer(lab.app, name="lab")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"flowkeel {version('flowkeel')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="flowkeel")
+    except FlowkeelError as error:
+        _fail(error)
+    except Exception as error:
+        if os.environ.get("FLOWKEEL_DEBUG"):
+            raise
+        if isinstance(error, OSError) and error.strerror:
+            _fail(FlowkeelError(f"{error.filename}: {error.strerror}" if error.filename else error.strerror))
+        _fail(FlowkeelError(f"internal error: {error!r}. Set FLOWKEEL_DEBUG=1 to see where."))
+
+
+def _fail(error: FlowkeelError) -> NoReturn:
+    for problem in error.problems:
+        print(problem, file=sys.stderr)
+    print(f"flowkeel: {error.message}", file=sys.stderr)
+    if "--json" in sys.argv and "--" not in sys.argv:
+        print_json(error.document())
+    sys.exit(error.exit_status)

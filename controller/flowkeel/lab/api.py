@@ -1,0 +1,289 @@
+"""Starts a lab, and does to it what happens to real servers."""
+
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from flowkeel.chain.bundle import Bundle
+from flowkeel.chain.check import check_chain
+from flowkeel.chain.loader import load_chain
+from flowkeel.client import Client
+from flowkeel.endpoints import ensure_token
+from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, UnavailableError
+from flowkeel.hosts import find_host
+from flowkeel.lab import machine, wiring
+from flowkeel.lab.state import LabState, default_directory, require_private, start_time
+from flowkeel.lab.topology import SPARES, Topology, plan
+from flowkeel.programs import python_module
+from flowkeel.schema import ChainStatus
+
+_AGENT_PORT = 7642
+_OWN_FOLDERS = ("namespaces", "hosts", "logs")
+_OWN_FILES = ("lab.json", "lab.new", "api.sock")
+
+
+class Lab:
+    """A running lab. As a context manager, it takes the lab down on leaving."""
+
+    def __init__(self, state: LabState, holder: subprocess.Popen[bytes] | None = None) -> None:
+        self.state = state
+        self._holder = holder
+
+    @classmethod
+    def up(
+        cls,
+        chain: str | Path | Bundle,
+        *,
+        directory: Path | None = None,
+        profile: str | None = None,
+        spares: int = SPARES,
+        fabric_mtu: int = 1500,
+        click: Path | None = None,
+        agent_options: Sequence[str] = (),
+    ) -> Self:
+        """Returns once the chain forwards with all its protection. The lab ends with this process."""
+        if not isinstance(chain, Bundle):
+            source = load_chain(Path(chain))
+            if click is None:
+                check_chain(source, find_host())
+            chain = source.bundle
+        bundle = chain.with_protection(profile=profile) if profile else chain
+        topology = plan(bundle.chain, spares=spares, fabric_mtu=fabric_mtu)
+        host = find_host(click)
+        options = [*(["--click", str(host.program.parent.parent)] if click else []), *agent_options]
+        lab = cls._create((directory or default_directory()).absolute(), bundle, topology, options)
+        try:
+            wiring.build(lab.state, topology)
+            if click:
+                wiring.finish_packets_for(lab.state, topology.nodes)
+            lab._deploy(bundle)
+        except BaseException:
+            lab.down(keep_logs=True)
+            raise
+        return lab
+
+    @classmethod
+    def attach(cls, directory: Path | None = None) -> Self:
+        """The lab that another process started."""
+        return cls(LabState.require((directory or default_directory()).absolute()))
+
+    def detach(self) -> None:
+        """Lets the lab outlive this process."""
+        if self._holder and self._holder.stdin:
+            with self._holder.stdin as pipe:
+                pipe.write(b"stay\n")
+
+    def down(self, *, keep_logs: bool = False) -> None:
+        if start_time(self.state.pid) == self.state.started:
+            machine.stop_everything(self.state)
+            _clear(self.state.directory, keep_logs=keep_logs)
+        if self._holder and self._holder.stdin:
+            self._holder.stdin.close()
+            self._holder.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.down()
+
+    # Looking.
+
+    @property
+    def server(self) -> str:
+        """The address that the client connects to."""
+        return self.state.server
+
+    @property
+    def nodes(self) -> list[str]:
+        return self.state.nodes
+
+    @cached_property
+    def api(self) -> Client:
+        return Client.of_lab(self.state)
+
+    def status(self) -> ChainStatus:
+        return self.api.chain(self.state.chain)
+
+    def active(self, function: str) -> str:
+        """The node that runs a function now."""
+        return self.status().function(function).active
+
+    def read(self, function: str, handler: str) -> str:
+        return self.api.read(self.state.chain, function, handler)
+
+    def logs(self) -> dict[str, str]:
+        """What each host's daemon has logged."""
+        files = sorted((self.state.directory / "logs").glob("*.log"))
+        return {file.stem: file.read_text(errors="replace") for file in files}
+
+    def wait_for(self, condition: Callable[[ChainStatus], object], timeout: float = 60) -> ChainStatus:
+        """Returns the first status that meets the condition."""
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                if condition(status := self.status()):
+                    return status
+                last = "; ".join(status.problems) or status.model_dump_json()
+            except UnavailableError as error:
+                last = error.message
+            if time.monotonic() > deadline:
+                raise FlowkeelError(f"gave up waiting for {self.state.chain} after {timeout:g} s: {last}")
+            time.sleep(0.02)
+
+    def wait_ready(self, *, without: Sequence[str] = (), timeout: float = 60) -> ChainStatus:
+        """Waits until the chain forwards with all its protection, and has evicted the nodes `without`."""
+        return self.wait_for(lambda status: status.ready and status.nodes.isdisjoint(without), timeout)
+
+    # Running commands.
+
+    def command(self, host: str, argv: Sequence[str]) -> list[str]:
+        """The command line that runs `argv` on a host, for subprocess.Popen."""
+        return self.state.command(host, argv)
+
+    def run(self, host: str, *argv: str, timeout: float = 60) -> subprocess.CompletedProcess[str]:
+        command = self.command(host, argv)
+        return subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False)
+
+    def processes(self, host: str) -> list[int]:
+        return machine.processes(self.state, [host])
+
+    # Faults. The controller counts as a node here.
+
+    def crash(self, *nodes: str) -> float:
+        """Cuts the power to all of `nodes` at once. Returns the time.monotonic() of the cut."""
+        victims = machine.processes(self.state, [self._daemon_host(node) for node in nodes])
+        # Taking links down takes a while; stopped first, the node fails at one instant and says nothing.
+        machine.send_signal(victims, signal.SIGSTOP)
+        moment = time.monotonic()
+        wiring.set_links(self.state, nodes, up=False)
+        machine.kill_and_wait(victims)
+        return moment
+
+    def power_on(self, node: str) -> None:
+        """Boots a crashed node. Its router starts with no state; the controller keeps its store."""
+        if self.processes(self._daemon_host(node)):
+            raise ConflictError(f"{node} is already on")
+        wiring.set_links(self.state, [node], up=True)
+        self.start_daemon(node)
+
+    def start_daemon(self, node: str) -> None:
+        """Starts the agent or the controller, as a service manager would after its death."""
+        state = self.state
+        if self._daemon_host(node) == "controller":
+            arguments = ["controller", "--data-dir", str(state.controller_directory)]
+            arguments += ["--listen", f"unix:{state.api_socket}", "--agent-listen", state.agent_endpoint]
+        else:
+            arguments = ["agent", "--name", node, "--controller", state.agent_endpoint]
+            arguments += ["--token-file", str(state.controller_directory / "agent.token")]
+            arguments += ["--run-dir", str(state.directory / "hosts" / node), *state.agent_options]
+        machine.start_daemon(state, node, python_module("flowkeel", *arguments))
+
+    def freeze(self, node: str) -> None:
+        machine.send_signal(self.processes(self._daemon_host(node)), signal.SIGSTOP)
+
+    def thaw(self, node: str) -> None:
+        machine.send_signal(self.processes(self._daemon_host(node)), signal.SIGCONT)
+
+    def partition(self, first: str, second: str, *, logs_only: bool = False) -> None:
+        """Cuts the fabric between two nodes, or with `logs_only` just the frames that carry logs."""
+        if first == second:
+            raise InputError("a partition needs two different nodes")
+        wiring.cut(self.state, self._node(first), self._node(second), logs_only=logs_only)
+
+    def heal(self) -> None:
+        """Undoes every partition."""
+        wiring.heal(self.state)
+
+    def _node(self, name: str) -> str:
+        if name not in self.nodes:
+            raise NotFoundError(f"the lab has no node {name!r}; it has {', '.join(self.nodes)}")
+        return name
+
+    def _daemon_host(self, name: str) -> str:
+        return name if name == "controller" else self._node(name)
+
+    # Starting.
+
+    @classmethod
+    def _create(cls, directory: Path, bundle: Bundle, topology: Topology, agent_options: list[str]) -> Self:
+        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        require_private(directory)
+        with _locked(directory):
+            if LabState.running(directory):
+                raise ConflictError("a lab is already running: run `flowkeel lab down`, or set FLOWKEEL_LAB")
+            if strangers := {path.name for path in directory.iterdir()} - {*_OWN_FOLDERS, *_OWN_FILES}:
+                raise InputError(f"{directory} holds {min(strangers)}; a lab needs a directory of its own")
+            for name in _OWN_FOLDERS:
+                shutil.rmtree(directory / name, ignore_errors=True)
+                (directory / name).mkdir(mode=0o700)
+            own_user_namespace = not machine.is_privileged()
+            holder = machine.start_holder(own_user_namespace=own_user_namespace)
+            state = LabState(
+                directory=directory,
+                pid=holder.pid,
+                started=start_time(holder.pid),
+                own_user_namespace=own_user_namespace,
+                chain=bundle.chain.name,
+                client=str(topology.client),
+                server=str(topology.server),
+                nodes=topology.nodes,
+                ports=topology.ports,
+                fabric=bundle.chain.fabric.interface,
+                agent_endpoint=f"{topology.controller}:{_AGENT_PORT}",
+                agent_options=agent_options,
+            )
+            state.save()
+        return cls(state, holder)
+
+    def _deploy(self, bundle: Bundle) -> None:
+        self.state.controller_directory.mkdir(mode=0o700)
+        for token in ("api.token", "agent.token"):
+            ensure_token(self.state.controller_directory / token)
+        daemons = ["controller", *self.nodes]
+        for host in daemons:
+            self.start_daemon(host)
+        deadline = time.monotonic() + 60
+        while self._connected_agents() < len(self.nodes):
+            for host in daemons:
+                if not self.processes(host):
+                    raise FlowkeelError(f"the daemon on {host} ended: {self.logs()[host][-2000:].strip()}")
+            if time.monotonic() > deadline:
+                raise FlowkeelError(f"the agents did not connect: see {self.state.directory / 'logs'}")
+            time.sleep(0.1)
+        self.api.apply(bundle)
+        self.wait_ready()
+
+    def _connected_agents(self) -> int:
+        try:
+            return sum(node.connected for node in self.api.status().nodes)
+        except UnavailableError:
+            return 0
+
+
+@contextmanager
+def _locked(directory: Path) -> Iterator[None]:
+    handle = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
+def _clear(directory: Path, *, keep_logs: bool) -> None:
+    for name in _OWN_FOLDERS:
+        if not (keep_logs and name == "logs"):
+            shutil.rmtree(directory / name, ignore_errors=True)
+    for name in _OWN_FILES:
+        (directory / name).unlink(missing_ok=True)
+    with suppress(OSError):
+        directory.rmdir()

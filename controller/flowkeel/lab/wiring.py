@@ -1,0 +1,99 @@
+"""Builds a planned network, and breaks and mends its links."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from flowkeel.lab import machine
+from flowkeel.lab.state import SWITCH, LabState
+from flowkeel.lab.topology import Host, Topology
+from flowkeel.programs import find_program
+
+# Byte 1 of a fabric frame's UDP payload holds its flags, and bit 0 says that it carries log bytes.
+_CARRIES_LOGS = "ip protocol udp @th,72,8 & 1 == 1"
+_FAULTS = """
+table bridge faults {
+    chain forward { type filter hook forward priority 0; }
+}
+"""
+_SYSCTL = (
+    'for setting; do file=/proc/sys/${setting%=*}; test ! -e "$file" || echo "${setting#*=}" >"$file"; done'
+)
+_NO_IPV6 = "net/ipv6/conf/default/disable_ipv6=1"
+
+
+def build(lab: LabState, topology: Topology) -> None:
+    script = 'unshare=$1; shift; for file; do : >"$file" && "$unshare" --net="$file" true || exit; done'
+    mount_points = [str(lab.mount_point(host.name)) for host in topology.hosts]
+    machine.run(
+        lab, SWITCH, ["sh", "-c", script, "sh", find_program("unshare"), *mount_points], contained=True
+    )
+    _set(
+        lab, SWITCH, _NO_IPV6, *(f"net/bridge/bridge-nf-call-{kind}tables=0" for kind in ("ip", "ip6", "arp"))
+    )
+    # `ip -batch` splits lines at spaces, which the lab's directory may contain.
+    batch = ["sh", "-c", 'cd "$1" && exec "$2" -batch -', "sh", str(lab.directory), find_program("ip")]
+    machine.run(lab, SWITCH, batch, _lines(_switch_commands(topology)), contained=True)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda host: _configure(lab, host), topology.hosts))
+
+
+def finish_packets_for(lab: LabState, nodes: Iterable[str]) -> None:
+    """Click and FastClick take neither unfinished checksums nor GSO frames, so the switch deals with both."""
+    for node in nodes:
+        for port in lab.ports[node].values():
+            machine.run(lab, SWITCH, ["ethtool", "--offload", port, "tx", "off", "tso", "off", "gso", "off"])
+
+
+def set_links(lab: LabState, hosts: Iterable[str], *, up: bool) -> None:
+    ports = [port for host in hosts for port in lab.ports[host].values()]
+    commands = (f"link set dev {port} {'up' if up else 'down'}" for port in ports)
+    machine.run(lab, SWITCH, ["ip", "-batch", "-"], _lines(commands))
+
+
+def cut(lab: LabState, first: str, second: str, *, logs_only: bool) -> None:
+    a, b = (lab.ports[node][lab.fabric] for node in (first, second))
+    match = _CARRIES_LOGS if logs_only else ""
+    rules = (f'add rule bridge faults forward iif "{x}" oif "{y}" {match} drop' for x, y in ((a, b), (b, a)))
+    machine.run(lab, SWITCH, ["nft", "-f", "-"], _FAULTS + _lines(rules))
+
+
+def heal(lab: LabState) -> None:
+    machine.run(lab, SWITCH, ["nft", "-f", "-"], _FAULTS + "flush table bridge faults\n")
+
+
+def _switch_commands(topology: Topology) -> Iterable[str]:
+    for bridge in topology.bridges:
+        yield f"link add name {bridge} up type bridge mcast_snooping 0"
+    ports = topology.ports
+    for number, host in enumerate(topology.hosts, 1):
+        for index, link in enumerate(host.links):
+            port, ether = ports[host.name][link.interface], f"02:00:00:00:{index:02x}:{number:02x}"
+            peer = f"name {link.interface} address {ether} mtu {link.mtu} netns ./namespaces/{host.name}"
+            yield f"link add name {port} mtu {link.mtu} master {link.bridge} up type veth peer {peer}"
+
+
+def _configure(lab: LabState, host: Host) -> None:
+    commands = ["link set dev lo up"]
+    for link in host.links:
+        if link.address is None:
+            continue  # A node's side, which its agent brings up.
+        device = link.interface
+        commands.append(f"link set dev {device} up")
+        if link.vlan:
+            device = f"{link.interface}.{link.vlan}"
+            commands.append(f"link add link {link.interface} name {device} up type vlan id {link.vlan}")
+        commands.append(f"address add {link.address} dev {device}")
+    if host.gateway:
+        commands.append(f"route add default via {host.gateway}")
+    machine.run(lab, host.name, ["ip", "-batch", "-"], _lines(commands))
+    if host.forwards:
+        _set(lab, host.name, "net/ipv4/ip_forward=1")
+
+
+def _set(lab: LabState, host: str, *settings: str) -> None:
+    """Sets those sysctls that this kernel has."""
+    machine.run(lab, host, ["sh", "-c", _SYSCTL, "sh", *settings])
+
+
+def _lines(commands: Iterable[str]) -> str:
+    return "".join(f"{command}\n" for command in commands)
