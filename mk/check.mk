@@ -1,10 +1,11 @@
 # Linters and tests.
 UNIT_SOURCES := $(call sources,tests/unit)
 UNIT_TESTS := $(BUILD)/tests/unit
-CXX_FILES := $(sort $(shell find lib elements driver tests -name '*.cc' -o -name '*.hh' -o -name '*.h' 2>/dev/null))
+SIMULATOR := $(BUILD)/tests/sim
+CXX_FILES := $(sort $(shell find lib elements driver tests tools -name '*.cc' -o -name '*.hh' -o -name '*.h' 2>/dev/null))
 
-.PHONY: unit-tests test lint lint-format lint-tidy lint-python format
-unit-tests: $(UNIT_TESTS)
+.PHONY: simulate unit-tests test lint lint-format lint-tidy lint-python format
+unit-tests: $(UNIT_TESTS) $(SIMULATOR)
 
 $(BUILD)/obj/tests/%.o: PART_FLAGS = -I.
 
@@ -12,6 +13,14 @@ $(UNIT_TESTS): $(call objects,$(UNIT_SOURCES)) $(LIBRARY)
 	@mkdir -p $(@D)
 	@echo "  LINK $@"
 	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $(filter %.o,$^) $(USE_LIBRARY) -lgtest_main -lgtest -lfmt -o $@
+
+$(SIMULATOR): $(call objects,$(call sources,tests/sim)) $(LIBRARY)
+	@mkdir -p $(@D)
+	@echo "  LINK $@"
+	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $(filter %.o,$^) $(USE_LIBRARY) -o $@
+
+simulate: $(SIMULATOR)
+	$(SIMULATOR) --seeds 100000
 
 test: all unit-tests
 	$(UNIT_TESTS) --gtest_brief=1

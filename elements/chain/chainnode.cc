@@ -2,6 +2,7 @@
 
 #include "elements/common/stamp.hh"
 
+#include <click/confparse.hh>
 #include <click/error.hh>
 
 #include <flowkeel/chain/json.hh>
@@ -18,15 +19,20 @@ chain::Micros lease_clock() {
   return now.tv_sec * chain::Micros{1'000'000} + now.tv_nsec / 1000;
 }
 
-chain::Packet borrow(Packet* packet, Stamp stamp) { return {packet, packet->data(), packet->length(), stamp}; }
+chain::Packet borrow(Packet* packet, Stamp stamp) {
+  return {packet, packet->data(), packet->length(), stamp};
+}
 
 }  // namespace
 
 int ChainNode::join_gateways(ErrorHandler* errh) {
-  if (_gateways[0] != nullptr && _gateways[0] == _gateways[1]) return errh->error("INSIDE and OUTSIDE must differ");
+  if (_gateways[0] != nullptr && _gateways[0] == _gateways[1])
+    return errh->error("INSIDE and OUTSIDE must differ");
   for (size_t side = 0; side < _gateways.size(); side++) {
     if (_gateways[side] == nullptr) continue;
-    _gateways[side]->may_speak = [this, side] { return _node->answers_for(chain::Side(side), lease_clock()); };
+    _gateways[side]->may_speak = [this, side] {
+      return _node->answers_for(chain::Side(side), lease_clock());
+    };
     edge::Gateway& gateway = *_gateways[side]->gateway();
     gateway.passes_own = chain::Side(side) == chain::Side::kOutside;
     if (VirtualGateway* other = _gateways[1 - side]) gateway.onward_mtu = other->gateway()->settings().mtu;
@@ -35,7 +41,8 @@ int ChainNode::join_gateways(ErrorHandler* errh) {
 }
 
 int ChainNode::initialize(ErrorHandler* errh) {
-  if (!_events_path.empty() && !_events.open(view(_events_path))) return errh->error("EVENTS: %s", strerror(errno));
+  if (!_events_path.empty() && !_events.open(view(_events_path)))
+    return errh->error("EVENTS: %s", strerror(errno));
   _timer.initialize(this);
   return join_gateways(errh);
 }
@@ -132,10 +139,22 @@ int ChainNode::write_layout(const String& text, Element* element, void*, ErrorHa
   return 0;
 }
 
+int ChainNode::write_audit(const String& text, Element* element, void*, ErrorHandler* errh) {
+  auto* self = static_cast<ChainNode*>(element);
+  uint64_t id = parse_number(view(cp_uncomment(text)), UINT32_MAX).value_or(0);
+  if (id == 0) return errh->error("expected a number from 1 to 4294967295");
+  Turn turn(*self);
+  self->_node->start_audit(id, lease_clock());
+  self->finish();
+  self->schedule();
+  return 0;
+}
+
 std::string ChainNode::status() const { return chain::status_json(*_node, lease_clock()); }
 
 void ChainNode::add_handlers() {
   add_write_handler("layout", write_layout, 0, Handler::f_raw);
+  add_write_handler("audit", write_audit, 0);
   add_reader<ChainNode, &ChainNode::status>("status");
   add_reader<ChainNode, &ChainNode::drops>("drops");
 }

@@ -39,6 +39,9 @@ Keywords:
 =h layout w
 Sets every role and next hop, as JSON.
 
+=h audit w
+Takes a number. Every copy of each function headed here hashes its state, and shows the result in `status`.
+
 =h status r
 Roles, log positions, peers and counters, as JSON.
 
@@ -66,6 +69,7 @@ class ChainNode : public ListElement, private chain::Host {
   int read_functions(const String& names, chain::Node::Settings& settings, ErrorHandler* errh);
   int join_gateways(ErrorHandler* errh);
   static int write_layout(const String& text, Element* element, void*, ErrorHandler* errh);
+  static int write_audit(const String& text, Element* element, void*, ErrorHandler* errh);
   std::string status() const;
   std::string drops() const { return _node->drops().report(); }
 

@@ -39,9 +39,11 @@ bool names_something(const Router& router, const std::string& function) {
 int ChainNode::read_functions(const String& names, chain::Node::Settings& settings, ErrorHandler* errh) {
   Vector<String> words;
   cp_spacevec(names, words);
-  if (static_cast<size_t>(words.size()) > chain::kMostFunctions) return errh->error("FUNCTIONS: at most 16 are allowed");
+  if (static_cast<size_t>(words.size()) > chain::kMostFunctions)
+    return errh->error("FUNCTIONS: at most 16 are allowed");
   if (int needed = kFirstFunctionPort + 2 * words.size(); ninputs() != needed) {
-    return errh->error("FUNCTIONS: %d need %d inputs and outputs, but %d are wired", words.size(), needed, ninputs());
+    return errh->error("FUNCTIONS: %d need %d inputs and outputs, but %d are wired", words.size(), needed,
+                       ninputs());
   }
   for (const String& word : words) {
     std::string function = word.c_str();
@@ -101,7 +103,8 @@ int ChainNode::configure(Vector<String>& conf, ErrorHandler* errh) {
 
   for (size_t i = 0; i < settings.functions.size(); i++) {
     if (!State::claim(router(), settings.functions[i], _node->state(i))) {
-      return errh->error("FUNCTIONS: the state of '%s' already belongs to another function", settings.functions[i].c_str());
+      return errh->error("FUNCTIONS: the state of '%s' already belongs to another function",
+                         settings.functions[i].c_str());
     }
   }
   note_threads();

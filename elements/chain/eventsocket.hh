@@ -30,7 +30,8 @@ class EventSocket {
   // Never waits. The path is looked up each time, so the agent may start later, or again.
   void send(std::string_view event) const {
     if (_fd < 0) return;
-    sendto(_fd, event.data(), event.size(), MSG_NOSIGNAL, reinterpret_cast<const sockaddr*>(&_to), sizeof _to);
+    sendto(_fd, event.data(), event.size(), MSG_NOSIGNAL, reinterpret_cast<const sockaddr*>(&_to),
+           sizeof _to);
   }
 
  private:

@@ -56,7 +56,8 @@ int VirtualGateway::configure(Vector<String>& conf, ErrorHandler* errh) {
   }
   if (gateway.addr() != 0) settings.routes.push_back({{}, to_ipv4(gateway)});
   for (const auto& route : settings.routes) {
-    if (std::ranges::none_of(settings.addresses, [&](const Prefix& own) { return own.contains(route.next_hop); })) {
+    if (std::ranges::none_of(settings.addresses,
+                             [&](const Prefix& own) { return own.contains(route.next_hop); })) {
       return errh->error("the next hop %s is in no ADDRESS's subnet", to_string(route.next_hop).c_str());
     }
   }
@@ -107,7 +108,8 @@ void VirtualGateway::receive(int port, Packet* first) {
     Packet* packet = std::exchange(first, first->next());
     packet->set_next(nullptr);
     // Fragments are sent from within to_wire(), and must not pass the packets before them.
-    if (port == 1 && packet->length() > _gateway->settings().mtu) [[unlikely]] send(port, std::exchange(list, {}));
+    if (port == 1 && packet->length() > _gateway->settings().mtu) [[unlikely]]
+      send(port, std::exchange(list, {}));
     if (Packet* kept = port == 0 ? from_wire(packet) : to_wire(packet)) list.append(kept);
   }
   send(port, list);

@@ -48,7 +48,8 @@ class ListElement : public HostElement {
   class Turn {
    public:
     explicit Turn(const ListElement& element) {
-      if (element._threaded) [[unlikely]] _lock = std::unique_lock(mutex());
+      if (element._threaded) [[unlikely]]
+        _lock = std::unique_lock(mutex());
     }
 
    private:
@@ -67,12 +68,15 @@ class ListElement : public HostElement {
   // Adds a read handler that calls `Read`, a const member function that returns a std::string.
   template <class Self, auto Read>
   void add_reader(const char* name) {
-    add_read_handler(name, [](Element* element, void*) {
-      auto* self = static_cast<Self*>(element);
-      Turn turn(*self);
-      std::string text = (self->*Read)();
-      return String(text.data(), text.size());
-    }, 0);
+    add_read_handler(
+        name,
+        [](Element* element, void*) {
+          auto* self = static_cast<Self*>(element);
+          Turn turn(*self);
+          std::string text = (self->*Read)();
+          return String(text.data(), text.size());
+        },
+        0);
   }
 
  private:

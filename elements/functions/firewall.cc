@@ -9,10 +9,12 @@ int Firewall::configure(Vector<String>& conf, ErrorHandler* errh) {
   args.read_p("RULES", FilenameArg(), path).read_all("RULE", AnyArg(), lines);
   if (read_timeouts(read_capacity(args, "CAPACITY"), _filter.timeouts).complete() < 0) return -1;
   _filter.timeouts.tcp_closing = _filter.timeouts.tcp_opening;
-  if (path.empty() && lines.empty()) return errh->error("give RULES or RULE: with no rules, nothing would pass");
+  if (path.empty() && lines.empty())
+    return errh->error("give RULES or RULE: with no rules, nothing would pass");
 
   for (const String& line : lines) {
-    if (auto error = _filter.rules.parse(view(cp_unquote(line)))) return errh->error("RULE: %s", error->cause.c_str());
+    if (auto error = _filter.rules.parse(view(cp_unquote(line))))
+      return errh->error("RULE: %s", error->cause.c_str());
   }
   if (!path.empty()) {
     std::string text;

@@ -5,13 +5,16 @@
 namespace flowkeel {
 namespace {
 
-std::string wrong(const char* what, const String& word) { return "bad " + std::string(what) + " '" + word.c_str() + "'"; }
+std::string wrong(const char* what, const String& word) {
+  return "bad " + std::string(what) + " '" + word.c_str() + "'";
+}
 
 // `words` are SADDR SPORT DADDR DPORT.
 std::string parse_pattern(const String* words, const Element* context, Pattern& pattern) {
   IPAddress address;
   if (words[0] != "-") {
-    if (!IPAddressArg().parse(words[0], address, ArgContext(context))) return wrong("source address", words[0]);
+    if (!IPAddressArg().parse(words[0], address, ArgContext(context)))
+      return wrong("source address", words[0]);
     pattern.sources = {to_ipv4(address)};
   }
   if (std::string_view ports = view(words[1]); ports != "-") {
@@ -22,7 +25,8 @@ std::string parse_pattern(const String* words, const Element* context, Pattern& 
     if (!pattern.source_ports || pattern.source_ports->low == 0) return wrong("source port", words[1]);
   }
   if (words[2] != "-") {
-    if (!IPAddressArg().parse(words[2], address, ArgContext(context))) return wrong("destination address", words[2]);
+    if (!IPAddressArg().parse(words[2], address, ArgContext(context)))
+      return wrong("destination address", words[2]);
     pattern.destination = to_ipv4(address);
   }
   if (words[3] != "-") {
@@ -40,14 +44,17 @@ std::string IPRewriter::parse_input(const String& spec, Pattern& pattern) const 
   auto is = [&](const char* verb, int size) { return words.size() == size && words[0] == verb; };
   if (is("drop", 1) || is("discard", 1)) return {};
   if (!is("pass", 2) && !is("keep", 3) && !is("pattern", 7)) {
-    return "expected 'drop', 'pass OUTPUT', 'keep FOUTPUT ROUTPUT' or 'pattern SADDR SPORT DADDR DPORT FOUTPUT "
-           "ROUTPUT', not '" + std::string(view(spec)) + "'";
+    return "expected 'drop', 'pass OUTPUT', 'keep FOUTPUT ROUTPUT' or 'pattern SADDR SPORT DADDR DPORT "
+           "FOUTPUT "
+           "ROUTPUT', not '" +
+           std::string(view(spec)) + "'";
   }
   pattern.action = is("pass", 2) ? Pattern::Action::kPass : Pattern::Action::kMap;
   int first = is("pattern", 7) ? 5 : 1;
   for (int i = first; i < words.size(); i++) {
     auto output = parse_number(view(words[i]), 255);
-    if (!output || static_cast<int>(*output) >= noutputs()) return "there is no output '" + std::string(view(words[i])) + "'";
+    if (!output || static_cast<int>(*output) >= noutputs())
+      return "there is no output '" + std::string(view(words[i])) + "'";
     (i == first ? pattern.output : pattern.reply_output) = *output;
   }
   return is("pattern", 7) ? parse_pattern(&words[1], this, pattern) : "";
@@ -74,7 +81,8 @@ int IPRewriter::configure(Vector<String>& conf, ErrorHandler* errh) {
       .read("DST_ANNO", _sets_destination);
   if (args.complete() < 0) return -1;
   if (specs.size() != ninputs()) {
-    return errh->error("needs one input specification for each input: it has %d for %d", specs.size(), ninputs());
+    return errh->error("needs one input specification for each input: it has %d for %d", specs.size(),
+                       ninputs());
   }
 
   _translator.style = Translator::Style::kRewriter;

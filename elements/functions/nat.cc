@@ -17,7 +17,8 @@ int NAT::configure(Vector<String>& conf, ErrorHandler* errh) {
   outbound.reply_output = 1;
   if (addresses.empty()) return errh->error("ADDRESS: a NAT needs at least one public address");
   for (IPAddress address : addresses) {
-    if (!to_ipv4(address).routable()) return errh->error("ADDRESS: %s is not routable", address.unparse().c_str());
+    if (!to_ipv4(address).routable())
+      return errh->error("ADDRESS: %s is not routable", address.unparse().c_str());
     outbound.sources.push_back(to_ipv4(address));
   }
   outbound.source_ports = parse_ports(view(ports));

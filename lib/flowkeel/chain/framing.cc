@@ -21,7 +21,8 @@ class Framing::Authenticator {
     if (mac != nullptr) context_.reset(EVP_MAC_CTX_new(mac));
     EVP_MAC_free(mac);
     size_t size = kAfter;
-    OSSL_PARAM parameters[] = {OSSL_PARAM_construct_size_t(OSSL_MAC_PARAM_SIZE, &size), OSSL_PARAM_construct_end()};
+    OSSL_PARAM parameters[] = {OSSL_PARAM_construct_size_t(OSSL_MAC_PARAM_SIZE, &size),
+                               OSSL_PARAM_construct_end()};
     if (!context_ || EVP_MAC_CTX_set_params(context_.get(), parameters) != 1) {
       throw std::runtime_error("this OpenSSL has no SipHash, which frame authentication needs");
     }
@@ -108,7 +109,8 @@ std::optional<Frame> Framing::open(Bytes frame) {
     return std::nullopt;
   }
   counters.received++;
-  return Frame{header, {load<Mac>(&frame[ether::kSource]), load<Ipv4>(&datagram[ip::kSource])}, size, in.rest()};
+  return Frame{
+      header, {load<Mac>(&frame[ether::kSource]), load<Ipv4>(&datagram[ip::kSource])}, size, in.rest()};
 }
 
 }  // namespace flowkeel::chain

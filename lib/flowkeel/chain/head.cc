@@ -5,6 +5,7 @@ namespace {
 
 // After a timeout only this much is sent again, until an ack shows that the member is there.
 constexpr size_t kTimeoutWindow = 1024;
+constexpr Micros kAuditPause = 500;
 
 }  // namespace
 
@@ -50,10 +51,15 @@ void Head::set_members(const std::vector<Layout::Member>& members, uint32_t min_
 }
 
 void Head::write_record(Micros now) {
+  append(copy_.state.write_record(copy_.log.reserve(copy_.state.record_size())), now);
+}
+
+// Adds the record that has been written at the end of the log.
+void Head::append(size_t size, Micros now) {
   for (Follower& follower : followers_) {
     if (follower.complete == position()) follower.behind_since = now;
   }
-  copy_.log.extend(copy_.state.write_record(copy_.log.reserve(copy_.state.record_size())));
+  copy_.log.extend(size);
   wrote_at_ = now;
   recompute();
 }
@@ -109,7 +115,26 @@ void Head::continue_copy(Follower& follower, Micros now) {
   }
 }
 
+void Head::start_audit(uint32_t id) {
+  copy_.state.start_audit(id);
+  next_audit_at_ = 0;
+}
+
+void Head::continue_audit(Micros now) {
+  next_audit_at_ = now + kAuditPause;
+  if (!has_room()) return;
+  end(now);
+  copy_.state.write_audit_record(copy_.log.reserve(Partition::kAuditRecord), tuning_.audit_piece);
+  append(Partition::kAuditRecord, now);
+  if (copy_.state.audit().done) next_audit_at_ = kNever;
+}
+
+Micros Head::deadline(Micros now) const {
+  return std::min(emit_from_ > now ? emit_from_ : kNever, next_audit_at_);
+}
+
 void Head::send(Micros now) {
+  if (now >= next_audit_at_) continue_audit(now);
   for (Follower& follower : followers_) {
     if (follower.answered && !follower.counted) continue_copy(follower, now);
   }
@@ -156,9 +181,13 @@ const Head::Follower* Head::on_ack(const Link& from, const Ack& ack, Micros now)
     follower.counted = true;
     follower.synced_at = position();
   }
-  bool news = follower.counted && !follower.synced && follower.complete >= follower.synced_at;
-  follower.synced = follower.synced || news;
   recompute();
+  // The copy itself must be committed. Otherwise the next head may cut its end off, and this member, were it
+  // promoted, could not give the other replicas what came before it.
+  bool news = follower.counted && !follower.synced && follower.complete >= follower.synced_at &&
+              committed_ >= follower.copy_end;
+  follower.synced = follower.synced || news;
+  if (news) recompute();
   if (news) probe(follower, now);
   return news ? &follower : nullptr;
 }
@@ -170,8 +199,9 @@ void Head::probe(Follower& follower, Micros now) {
     out.put(term.term);
     out.put(term.start);
   }
-  Probe probe{stream_,           follower.since, schema_,        now, static_cast<uint32_t>(tuning_.lease()),
-              follower.copy_from, committed_,     follower.synced};
+  Probe probe{
+      stream_,    follower.since, schema_, now, static_cast<uint32_t>(tuning_.lease()), follower.copy_from,
+      committed_, follower.synced};
   follower.link->send_control(probe, {history, out.position()});
 }
 
@@ -184,7 +214,8 @@ void Head::beat(Micros now) {
 
   for (Follower& follower : followers_) {
     // A learner must not be able to fill the log and so stop traffic.
-    if (!follower.counted && position() - follower.complete > tuning_.log_limit / 2) start_copy(follower, now);
+    if (!follower.counted && position() - follower.complete > tuning_.log_limit / 2)
+      start_copy(follower, now);
     // No gap shows when the last bytes sent are the ones that were lost.
     bool stuck = follower.received == follower.received_at_beat && follower.received < follower.sent_at_beat;
     if (stuck && tuning_.safeguards.tail_retransmission) {

@@ -45,7 +45,9 @@ class Head {
 
   // A transaction: begin(), the function runs, end(). The log must have room before a batch is run.
   bool has_room() const { return copy_.log.size() < tuning_.log_limit; }
-  void begin(Micros now) { copy_.state.set_time(time_base_ + static_cast<Millis>((now - took_over_at_) / 1000)); }
+  void begin(Micros now) {
+    copy_.state.set_time(time_base_ + static_cast<Millis>((now - took_over_at_) / 1000));
+  }
   void end(Micros now);
 
   Stream stream() const { return stream_; }
@@ -54,13 +56,15 @@ class Head {
   // What every packet waits for: the log as it was inherited, which other replicas may lack.
   Position inherited() const { return inherited_; }
   bool may_emit(Micros now) const { return now >= emit_from_ && now < emit_until_; }
-  Micros emit_from() const { return emit_from_; }
+  // When there is next something to do besides beat().
+  Micros deadline(Micros now) const;
   // The link to the only member that is waited for, if there is exactly one.
   Link* sole_replica() const { return sole_replica_; }
   const std::vector<Follower>& followers() const { return followers_; }
 
   // Returns the follower if this ack made it synced.
   const Follower* on_ack(const Link& from, const Ack& ack, Micros now);
+  void start_audit(uint32_t id);
   // Each heartbeat.
   void beat(Micros now);
   // Sends whatever the members lack and their windows allow, and goes on with copies.
@@ -68,6 +72,8 @@ class Head {
 
  private:
   void write_record(Micros now);
+  void append(size_t size, Micros now);
+  void continue_audit(Micros now);
   void start_copy(Follower& follower, Micros now);
   void continue_copy(Follower& follower, Micros now);
   void retransmit_on_gap(Follower& follower, const Ack& ack);
@@ -86,6 +92,7 @@ class Head {
   Micros emit_until_ = 0;
   Micros wrote_at_ = 0;
   Micros next_chunk_at_ = 0;
+  Micros next_audit_at_ = kNever;
   uint32_t min_replicas_ = 0;
   Link* sole_replica_ = nullptr;
   std::vector<Follower> followers_;

@@ -27,12 +27,18 @@ std::string read_text(const Json& parent, const char* key) { return parent.at(ke
 Layout::Node read_node(const Json& node) {
   return {read_text(node, "name"),
           require(parse_number(read_text(node, "incarnation"), UINT64_MAX, 16), "incarnation"),
-          {require(parse_mac(read_text(node, "ether")), "ether"), require(parse_ipv4(read_text(node, "ip")), "ip")}};
+          {require(parse_mac(read_text(node, "ether")), "ether"),
+           require(parse_ipv4(read_text(node, "ip")), "ip")}};
 }
 
 Layout::Group read_group(const Json& function) {
-  Layout::Group group{read_text(function, "name"), read_text(function, "head"), read_count(function, "term"),
-                      function.at("fresh").get<bool>(), {}};
+  Layout::Group group{read_text(function, "name"),
+                      read_text(function, "head"),
+                      read_count(function, "term"),
+                      function.at("fresh").get<bool>(),
+                      {},
+                      {}};
+  if (function.contains("from")) group.from = read_text(function, "from");
   for (bool learner : {false, true}) {
     for (const Json& member : function.at(learner ? "learners" : "replicas")) {
       group.members.push_back({read_text(member, "node"), read_count(member, "since"), learner});
@@ -95,7 +101,13 @@ Json stage_status(const Stage& stage, Micros now) {
     status["position"] = stage.replica->position();
     status["synced"] = stage.replica->synced();
   }
-  if (stage.head || stage.replica) status["held"] = stage.held();
+  if (!stage.head && !stage.replica) return status;
+  status["held"] = stage.held();
+  const Partition::Audit& audit = stage.copy().state.audit();
+  if (audit.id != 0 && audit.done) {
+    status["audit"]["id"] = audit.id;
+    status["audit"]["hash"] = hexadecimal(audit.hash);
+  }
   return status;
 }
 

@@ -28,6 +28,10 @@ std::string Layout::check(const std::vector<std::string>& functions) const {
     std::string where = "function '" + group.function + "': ";
     if (node(group.head) == nullptr) return where + "its head '" + group.head + "' is not among the nodes";
     if (group.term == 0 || group.term > epoch) return where + "its term must be from 1 to the epoch";
+    const Member* leaving = group.member(group.from);
+    if (!group.from.empty() && (group.fresh || leaving == nullptr || leaving->learner)) {
+      return where + "the head that hands over must be listed as a replica, and the term cannot be fresh";
+    }
     for (const Member& member : group.members) {
       if (node(member.node) == nullptr) return where + "member '" + member.node + "' is not among the nodes";
       if (member.node == group.head || group.member(member.node) != &member) {

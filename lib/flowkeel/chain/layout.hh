@@ -29,6 +29,7 @@ struct Layout {
     Epoch term = 0;
     bool fresh = false;
     std::vector<Member> members;
+    std::string from;  // in a planned move, the head that hands over
 
     const Member* member(std::string_view node) const;
   };

@@ -20,14 +20,29 @@ struct FrameHeader {
   uint64_t sequence = 0;
 
   void describe(auto& field) {
-    field("version", version); field("flags", flags); field("chain", chain); field("epoch", epoch);
-    field("from", from); field("to", to); field("sequence", sequence);
+    field("version", version);
+    field("flags", flags);
+    field("chain", chain);
+    field("epoch", epoch);
+    field("from", from);
+    field("to", to);
+    field("sequence", sequence);
   }
 };
 
 // A message is its type, its length, the fields below, and for some types bytes that follow them.
 // A receiver skips types that it does not know.
-enum class Type : uint8_t { kHeartbeat = 1, kEvicted, kPadding, kProbe, kLog, kAck, kPacket, kPacketRest };
+enum class Type : uint8_t {
+  kHeartbeat = 1,
+  kEvicted,
+  kPadding,
+  kProbe,
+  kLog,
+  kAck,
+  kPacket,
+  kPacketRest,
+  kHandover
+};
 inline constexpr size_t kMessageHeader = 3;
 
 struct Heartbeat {
@@ -35,7 +50,10 @@ struct Heartbeat {
   uint16_t largest_heard = 0;  // the longest datagram lately received from the peer
   bool answer = false;         // the peer has been quiet, and should reply at once
 
-  void describe(auto& field) { field("largest_heard", largest_heard); field("answer", answer); }
+  void describe(auto& field) {
+    field("largest_heard", largest_heard);
+    field("answer", answer);
+  }
 };
 
 // To a router that still uses an older epoch and is not in the frame's.
@@ -56,7 +74,11 @@ struct Stream {
   uint8_t shard = 0;  // a function has one shard
   Epoch term = 0;
 
-  void describe(auto& field) { field("function", function); field("shard", shard); field("term", term); }
+  void describe(auto& field) {
+    field("function", function);
+    field("shard", shard);
+    field("term", term);
+  }
 };
 
 // From a head, every heartbeat: asks for a lease, and says how to follow. The head's history follows.
@@ -72,8 +94,13 @@ struct Probe {
   bool synced = false;
 
   void describe(auto& field) {
-    field("stream", stream); field("since", since); field("schema", schema); field("sent_at", sent_at);
-    field("lease", lease); field("copy_from", copy_from); field("committed", committed);
+    field("stream", stream);
+    field("since", since);
+    field("schema", schema);
+    field("sent_at", sent_at);
+    field("lease", lease);
+    field("copy_from", copy_from);
+    field("committed", committed);
     field("synced", synced);
   }
 };
@@ -86,7 +113,9 @@ struct LogBytes {
   Position committed = 0;
 
   void describe(auto& field) {
-    field("stream", stream); field("position", position); field("committed", committed);
+    field("stream", stream);
+    field("position", position);
+    field("committed", committed);
   }
 };
 
@@ -104,9 +133,14 @@ struct Ack {
   Fault fault = Fault::kNone;
 
   void describe(auto& field) {
-    field("stream", stream); field("since", since); field("copy_from", copy_from);
-    field("received", received); field("complete", complete); field("beyond", beyond);
-    field("granted", granted); field("fault", fault);
+    field("stream", stream);
+    field("since", since);
+    field("copy_from", copy_from);
+    field("received", received);
+    field("complete", complete);
+    field("beyond", beyond);
+    field("granted", granted);
+    field("fault", fault);
   }
 };
 
@@ -116,10 +150,33 @@ struct PacketStart {
   Stream stream;
   Direction direction = Direction::kForward;
   uint16_t size = 0;
-  Position needs = 0;  // the receiver must have this much of the log before the packet goes on
+  Position needs = 0;    // the receiver must have this much of the log before the packet goes on
+  bool relayed = false;  // instead, it has yet to enter the function: it reached a head that had handed over
 
   void describe(auto& field) {
-    field("stream", stream); field("direction", direction); field("size", size); field("needs", needs);
+    field("stream", stream);
+    field("direction", direction);
+    field("size", size);
+    field("needs", needs);
+    field("relayed", relayed);
+  }
+};
+
+// Between the old head and the new one in a planned move. `stream` has the new term.
+struct HandoverStep {
+  static constexpr Type kType = Type::kHandover;
+  enum Step : uint8_t {
+    kYielding,   // from the old head: it no longer answers for any address
+    kAnnounced,  // from the new head: it does, and keeps what arrives
+    kDone,       // from the old head: it is now a replica
+  };
+
+  Stream stream;
+  Step step = kYielding;
+
+  void describe(auto& field) {
+    field("stream", stream);
+    field("step", step);
   }
 };
 

@@ -10,9 +10,13 @@ constexpr size_t kMostPasses = 4 * kMostFunctions;
 }  // namespace
 
 Node::Node(Settings settings, Host& host)
-    : settings_(std::move(settings)), host_(host), framing_(settings_.fabric, host), peers_(framing_, settings_.tuning) {
+    : settings_(std::move(settings)),
+      host_(host),
+      framing_(settings_.fabric, host),
+      peers_(framing_, settings_.tuning) {
   for (size_t i = 0; i < settings_.functions.size(); i++) {
-    stages_.push_back(std::make_unique<Stage>(i, settings_.tuning, host_, drops_));
+    stages_.push_back(
+        std::make_unique<Stage>(i, Stage::Context{settings_.name, settings_.tuning, peers_, host_, drops_}));
   }
 }
 
@@ -28,16 +32,18 @@ std::string Node::set_layout(const Layout& layout, Micros now) {
     return {};
   }
   for (size_t i = 0; i < stages_.size(); i++) {
-    if (std::string fault = stages_[i]->check_role(layout.groups[i], settings_.name); !fault.empty()) return fault;
+    if (std::string fault = stages_[i]->check_role(layout.groups[i]); !fault.empty()) return fault;
   }
 
   framing_.epoch = layout.epoch;
   admitted_ = true;
   peers_.update(layout.nodes, now);
   for (size_t i = 0; i < stages_.size(); i++) {
-    stages_[i]->take_role(layout.groups[i], settings_.name, layout.min_replicas, peers_, now);
+    stages_[i]->take_role(layout.groups[i], layout.min_replicas, now);
   }
   route(layout);
+  // They tell the peers that this node routes by the new layout.
+  peers_.send_heartbeats(now);
   work(now);
   return {};
 }
@@ -45,10 +51,7 @@ std::string Node::set_layout(const Layout& layout, Micros now) {
 void Node::leave(Epoch epoch, Micros now) {
   framing_.epoch = epoch;
   admitted_ = false;
-  for (const auto& stage : stages_) {
-    stage->drop_role();
-    stage->onward = {};
-  }
+  for (const auto& stage : stages_) stage->leave();
   peers_.update({}, now);
   update_sides(now);
 }
@@ -59,9 +62,8 @@ void Node::drop_packets() {
 
 void Node::route(const Layout& layout) {
   auto towards = [&](size_t next, Direction direction, Side exit) -> Stage::Onward {
-    if (next >= stages_.size()) return {nullptr, &leaving_[static_cast<size_t>(exit)]};
-    if (stages_[next]->head) return {nullptr, &stages_[next]->inbox[index(direction)]};
-    return {peers_.link(layout.groups[next].head), nullptr};
+    if (next >= stages_.size()) return {&leaving_[static_cast<size_t>(exit)], nullptr};
+    return {&stages_[next]->inbox[index(direction)], peers_.link(layout.groups[next].head)};
   };
   for (size_t i = 0; i < stages_.size(); i++) {
     stages_[i]->onward = {towards(i + 1, Direction::kForward, Side::kOutside),
@@ -105,25 +107,32 @@ void Node::tick(Micros now) {
       if (stage->head) stage->head->beat(now);
     }
   }
+  for (const auto& stage : stages_) stage->tick_handover(now);
   if (peers_.detect(now)) report_silent();
   work(now);
 }
 
 Micros Node::deadline(Micros now) const {
   Micros soonest = std::min(next_beat_, peers_.deadline());
-  for (const auto& stage : stages_) {
-    if (stage->head && stage->head->emit_from() > now) soonest = std::min(soonest, stage->head->emit_from());
-  }
+  for (const auto& stage : stages_) soonest = std::min(soonest, stage->deadline(now));
   return soonest;
 }
 
-bool Node::answers_for(Side side, Micros now) const { return edge(side).head && edge(side).head->may_emit(now); }
+void Node::start_audit(uint32_t id, Micros now) {
+  for (const auto& stage : stages_) {
+    if (stage->head) stage->head->start_audit(id);
+  }
+  work(now);
+}
 
 // A side is taken with the first lease, and given up only with the role: a lapse is usually short.
 void Node::update_sides(Micros now) {
   for (Side side : kSides) {
     bool& owned = owns_[static_cast<size_t>(side)];
-    if (owned ? edge(side).head.has_value() : !answers_for(side, now)) continue;
+    const Stage& stage = edge(side);
+    bool has_role =
+        stage.handover() ? stage.handover()->part == Handover::kSuccessor : stage.head.has_value();
+    if (owned ? has_role : !stage.speaks(now)) continue;
     owned = !owned;
     Event change = event(Event::Kind::kSide);
     change.side = side;

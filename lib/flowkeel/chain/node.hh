@@ -35,11 +35,14 @@ class Node {
   void tick(Micros now);
   Micros deadline(Micros now) const;
 
+  // Has every copy of the functions headed here hash its state. Partition::audit() gets the result.
+  void start_audit(uint32_t id, Micros now);
+
   // Frees every packet that waits. The destructor does too.
   void drop_packets();
 
   // Whether this node may answer for a side's addresses at this moment.
-  bool answers_for(Side side, Micros now) const;
+  bool answers_for(Side side, Micros now) const { return edge(side).speaks(now); }
 
   const Settings& settings() const { return settings_; }
   Epoch epoch() const { return framing_.epoch; }

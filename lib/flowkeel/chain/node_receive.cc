@@ -19,7 +19,7 @@ void Node::from_fabric(Bytes bytes, Micros now) {
     framing_.counters.replayed++;
     return;
   }
-  peers_.heard(*peer, frame->datagram_size, now);
+  peers_.heard(*peer, *frame, now);
   while (!messages.empty()) {
     auto type = messages.get<Type>();
     Reader body(messages.take(messages.get<uint16_t>()));
@@ -45,6 +45,7 @@ bool Node::dispatch(Peer& peer, Type type, Reader& in, Micros now) {
       break;
     case Type::kProbe:
       if (auto probe = codec::read<Probe>(in); in.ok()) {
+        if (Stage* stage = stage_of(probe.stream)) stage->notice_head(link, probe.stream, now);
         if (Replica* replica = replica_of(probe.stream, link)) replica->on_probe(probe, in.rest(), now);
       }
       break;
@@ -57,10 +58,16 @@ bool Node::dispatch(Peer& peer, Type type, Reader& in, Micros now) {
       if (auto ack = codec::read<Ack>(in); in.ok()) on_ack(link, ack, now);
       break;
     case Type::kPacket:
-      if (auto start = codec::read<PacketStart>(in); in.ok()) on_packet(start, link.receive_start(start, in.rest()));
+      if (auto start = codec::read<PacketStart>(in); in.ok())
+        on_packet(start, link.receive_start(start, in.rest()));
       break;
     case Type::kPacketRest:
       on_packet(link.last_start(), link.receive_rest(in.rest()));
+      break;
+    case Type::kHandover:
+      if (auto step = codec::read<HandoverStep>(in); in.ok()) {
+        if (Stage* stage = stage_of(step.stream)) stage->on_handover(link, step, now);
+      }
       break;
     default:
       break;
@@ -98,7 +105,7 @@ void Node::on_packet(const PacketStart& start, Bytes bytes) {
   if (stage == nullptr || start.direction > Direction::kReverse) return drops_.count(Drop::kMalformed);
   // Nothing comes over the fabric from the end of the chain.
   size_t next = start.stream.function + (start.direction == Direction::kForward ? size_t{1} : ~size_t{0});
-  if (next >= stages_.size()) return drops_.count(Drop::kMalformed);
+  if (next >= stages_.size() && !start.relayed) return drops_.count(Drop::kMalformed);
   // Functions are promised a checked header, and the function before may have sent anything.
   if (Drop drop = ip::check_lengths(bytes); drop != Drop::kNone) return drops_.count(drop);
   std::optional<Packet> packet = host_.make_packet(bytes);

@@ -38,7 +38,13 @@ Link* Peers::link(std::string_view name) const {
   return nullptr;
 }
 
-void Peers::heard(Peer& peer, size_t datagram_size, Micros now) {
+bool Peers::all_at(Epoch epoch) const {
+  return std::ranges::all_of(peers_, [&](const auto& peer) { return peer->silent || peer->epoch >= epoch; });
+}
+
+void Peers::heard(Peer& peer, const Frame& frame, Micros now) {
+  size_t datagram_size = frame.datagram_size;
+  peer.epoch = std::max(peer.epoch, frame.header.epoch);
   peer.quiet_since = now;
   peer.silent = false;
   if (datagram_size >= peer.largest_heard || now - peer.largest_heard_at > kJumboMemory) {
@@ -91,7 +97,8 @@ bool Peers::detect(Micros now) {
 Micros Peers::deadline() const {
   Micros soonest = kNever;
   for (const auto& peer : peers_) {
-    if (!peer->silent) soonest = std::min({soonest, peer->quiet_since + tuning_.detect, next_question(*peer)});
+    if (!peer->silent)
+      soonest = std::min({soonest, peer->quiet_since + tuning_.detect, next_question(*peer)});
   }
   return soonest;
 }

@@ -11,6 +11,7 @@ struct Peer {
   Link link;
   Micros quiet_since = 0;  // moved forward by this node's own stalls; may lie ahead, before first contact
   Micros asked_at = 0;
+  Epoch epoch = 0;  // of its latest frame
   bool silent = false;
 
   uint16_t largest_heard = 0;  // lately: it is forgotten unless a frame as long comes again
@@ -30,7 +31,11 @@ class Peers {
   Link* link(std::string_view name) const;
   const std::vector<std::unique_ptr<Peer>>& all() const { return peers_; }
 
-  void heard(Peer& peer, size_t datagram_size, Micros now);
+  // Whether every peer that is not silent has begun to use `epoch`. Frames keep their order, so nothing that
+  // they routed by an earlier layout is then still on its way here.
+  bool all_at(Epoch epoch) const;
+
+  void heard(Peer& peer, const Frame& frame, Micros now);
   void on_heartbeat(Peer& peer, const Heartbeat& heartbeat);
   void send_heartbeats(Micros now);
   // True when the silent peers should be reported.

@@ -14,8 +14,10 @@ History read_history(Bytes bytes) {
 
 }  // namespace
 
-Replica::Replica(Copy& copy, Epoch since) : copy_(copy), since_(since), schema_(copy.state.schema()) {
-  copy_.forget();
+Replica::Replica(Copy& copy, Epoch since)
+    : copy_(copy), since_(since), schema_(copy.state.schema()), complete_(copy.log.end()) {
+  copy_.state.set_mode(Partition::Mode::kDormant);
+  copy_.log.drop_before(complete_);
 }
 
 void Replica::follow(Stream stream, Link* head) {
@@ -94,9 +96,7 @@ void Replica::apply(Position committed) {
   }
 }
 
-Ack Replica::ack() const {
-  return {stream_, since_, copy_from_, copy_.log.end(), complete_, 0, 0, fault_};
-}
+Ack Replica::ack() const { return {stream_, since_, copy_from_, copy_.log.end(), complete_, 0, 0, fault_}; }
 
 void Replica::send_ack() {
   if (!std::exchange(owes_ack_, false)) return;

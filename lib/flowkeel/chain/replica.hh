@@ -11,7 +11,7 @@ namespace flowkeel::chain {
 
 class Replica {
  public:
-  // Starts with nothing.
+  // `copy` is either empty, or a head's whose log is all committed.
   Replica(Copy& copy, Epoch since);
 
   // From now on only this head is heard.
@@ -30,6 +30,7 @@ class Replica {
   Stream stream() const { return stream_; }
   const Link* head() const { return head_; }
   Epoch since() const { return since_; }
+  bool following() const { return following_; }
   bool synced() const { return synced_; }
   // How much of this term's log is here.
   Position position() const { return following_ ? complete_ : 0; }
@@ -42,6 +43,7 @@ class Replica {
   Copy& copy_;
   Epoch since_;
   uint64_t schema_;
+  Position complete_;
   Stream stream_;
   Link* head_ = nullptr;
   bool following_ = false;  // the log has been matched to this head's
@@ -49,7 +51,6 @@ class Replica {
   bool owes_ack_ = false;
   Fault fault_ = Fault::kNone;
   Position copy_from_ = 0;
-  Position complete_ = 0;
   Position beyond_ = 0;
 };
 

@@ -7,60 +7,18 @@ constexpr Direction kDirections[] = {Direction::kForward, Direction::kReverse};
 
 }  // namespace
 
-Stage::Stage(uint8_t number, const Tuning& tuning, Host& host, DropCounters& drops)
+Stage::Stage(uint8_t number, const Context& context)
     : number_(number),
-      tuning_(tuning),
-      host_(host),
-      drops_(drops),
-      held_{HoldQueue(tuning.hold_limit), HoldQueue(tuning.hold_limit)} {
+      node_(context),
+      held_{HoldQueue(context.tuning.hold_limit), HoldQueue(context.tuning.hold_limit)} {
   copy_.state.set_mode(Partition::Mode::kDormant);
 }
 
 Stage::~Stage() { drop_held(); }
 
-std::string Stage::check_role(const Layout::Group& group, std::string_view self) const {
-  if (group.head != self || group.fresh || (head && head->stream().term == group.term)) return {};
-  if (replica && replica->promotable()) return {};
-  return "function '" + group.function + "': this node has no copy of its state, so it cannot be promoted";
-}
-
-void Stage::take_role(const Layout::Group& group, std::string_view self, uint32_t min_replicas,
-                      const Peers& peers, Micros now) {
-  Stream stream{number_, 0, group.term};
-  if (group.head == self) {
-    if (!head || head->stream().term != group.term) {
-      if (group.fresh) {
-        drop_role();
-      } else {
-        drop_held();
-        replica->prepare_promotion();
-        replica.reset();
-      }
-      head.emplace(copy_, stream, tuning_, now);
-    }
-    head->set_members(group.members, min_replicas, peers, now);
-  } else if (const Layout::Member* member = group.member(self)) {
-    if (!replica || replica->since() != member->since) {
-      drop_role();
-      replica.emplace(copy_, member->since);
-    }
-    if (replica->stream().term != group.term) drop_held();
-    replica->follow(stream, peers.link(group.head));
-  } else {
-    drop_role();
-  }
-}
-
-void Stage::drop_role() {
-  drop_held();
-  head.reset();
-  replica.reset();
-  copy_.forget();
-}
-
 void Stage::drop(const Packet& packet, Drop reason) {
-  drops_.count(reason);
-  host_.free_packet(packet);
+  node_.drops.count(reason);
+  node_.host.free_packet(packet);
 }
 
 void Stage::discard(std::vector<Packet>& packets, Drop reason) {
@@ -72,6 +30,30 @@ void Stage::drop_held() {
   for (HoldQueue& queue : held_) {
     while (!queue.empty()) drop(queue.pop().packet, Drop::kStaleTerm);
   }
+  if (!handover_) return;
+  for (auto& packets : handover_->relayed) discard(packets, Drop::kStaleTerm);
+  for (auto& packets : handover_->kept) discard(packets, Drop::kStaleTerm);
+}
+
+void Stage::keep(std::vector<Packet>& kept, const Packet& packet) {
+  if (kept.size() == node_.tuning.hold_limit) return drop(packet, Drop::kHoldFull);
+  kept.push_back(packet);
+}
+
+// For input that this node does not run.
+void Stage::divert(Direction direction) {
+  Link* successor = group_.from == node_.name ? node_.peers.link(group_.head) : nullptr;
+  for (const Packet& packet : running_) {
+    if (handover_ && handover_->part == Handover::kSuccessor) {
+      keep(handover_->kept[index(direction)], packet);
+    } else if (successor != nullptr && packet.size <= UINT16_MAX) {
+      successor->send_packet({{number_, 0, group_.term}, direction, 0, 0, true}, packet.bytes());
+      node_.host.free_packet(packet);
+    } else {
+      drop(packet, Drop::kNotActive);
+    }
+  }
+  running_.clear();
 }
 
 bool Stage::work(Micros now) {
@@ -87,8 +69,9 @@ bool Stage::work(Micros now) {
 // A batch is one transaction: one record, one position, one ack.
 void Stage::run(Direction direction, Micros now) {
   running_.swap(inbox[index(direction)]);
+  if (handover_ && !running_.empty()) handover_->quiet_ticks = 0;
+  if (!head || (handover_ && handover_->closed)) divert(direction);
   if (!head) {
-    discard(running_, Drop::kNotActive);
     for (auto& packets : outbox) discard(packets, Drop::kNotActive);
     return;
   }
@@ -96,12 +79,12 @@ void Stage::run(Direction direction, Micros now) {
   head->begin(now);
   Position base = head->committed();
   copy_.state.take_stamp();
-  if (!running_.empty()) host_.run(number_, direction, running_);
+  if (!running_.empty()) node_.host.run(number_, direction, running_);
   running_.clear();
   Stamp floor = copy_.state.take_stamp();
   Position before = head->position();
   head->end(now);
-  if (!tuning_.safeguards.read_stamps) {
+  if (!node_.tuning.safeguards.read_stamps) {
     floor = head->position() == before ? 0 : kUnstamped;
     for (auto& packets : outbox) std::ranges::for_each(packets, [](Packet& packet) { packet.stamp = 0; });
   }
@@ -116,8 +99,9 @@ Position Stage::limit(Direction direction) const {
   if (!head) return replica ? replica->position() : 0;
   // When the next hop is the only replica, the packet waits there, for a log that travels ahead of it.
   Link* next = onward[index(direction)].link;
-  if (direction == Direction::kForward) return next && next == head->sole_replica() ? kNever : head->committed();
-  return tuning_.safeguards.reverse_hold ? head->committed() : kNever;
+  if (direction == Direction::kForward)
+    return next && next == head->sole_replica() ? kNever : head->committed();
+  return node_.tuning.safeguards.reverse_hold ? head->committed() : kNever;
 }
 
 void Stage::gate(Direction direction, Position base, Stamp floor, Micros now) {
@@ -128,10 +112,10 @@ void Stage::gate(Direction direction, Position base, Stamp floor, Micros now) {
   Position most = limit(direction);
 
   // The usual case: nothing is in flight, so no packet can have anything to wait for.
-  std::vector<Packet>* queue = onward[index(direction)].queue;
-  if (open && head->committed() == head->position() && held_[index(direction)].empty() && queue != nullptr &&
-      queue->empty()) {
-    return queue->swap(packets);
+  const Onward& next = onward[index(direction)];
+  if (open && head->committed() == head->position() && held_[index(direction)].empty() &&
+      next.link == nullptr && next.queue->empty()) {
+    return next.queue->swap(packets);
   }
 
   for (const Packet& packet : packets) {
@@ -152,13 +136,11 @@ void Stage::admit(Direction direction, const Packet& packet, Position needs, boo
 
 void Stage::pass(Direction direction, const Packet& packet, Position needs) {
   const Onward& next = onward[index(direction)];
-  if (next.queue != nullptr) return next.queue->push_back(packet);
-  // Only a head relays: what reaches another node for a function that it does not run was sent by an old layout.
-  if (!head || next.link == nullptr) return drop(packet, Drop::kNotActive);
+  if (!head || next.link == nullptr) return next.queue->push_back(packet);
   if (packet.size > UINT16_MAX) return drop(packet, Drop::kTooBig);
   bool rides = needs > head->committed() && direction == Direction::kForward;
   next.link->send_packet({head->stream(), direction, 0, rides ? needs : 0}, packet.bytes());
-  host_.free_packet(packet);
+  node_.host.free_packet(packet);
 }
 
 void Stage::release(Micros now) {
@@ -184,13 +166,18 @@ void Stage::release(Micros now) {
 }
 
 void Stage::receive(const PacketStart& start, const Packet& packet) {
+  size_t way = index(start.direction);
+  if (start.relayed) {
+    bool waiting = handover_ && handover_->part == Handover::kSuccessor;
+    if (waiting) return keep(handover_->relayed[way], packet);
+    // Never relayed twice, so two nodes with different layouts cannot pass it back and forth.
+    return head && !handover_ ? inbox[way].push_back(packet) : drop(packet, Drop::kNotActive);
+  }
   bool follows = replica && replica->stream().term == start.stream.term;
   if (follows) return admit(start.direction, packet, start.needs, true, limit(start.direction));
   // Without `needs`, its state was committed before it was sent, whoever the head is by now.
-  std::vector<Packet>* queue = onward[index(start.direction)].queue;
   if (start.needs != 0) return drop(packet, Drop::kStaleTerm);
-  if (queue == nullptr) return drop(packet, Drop::kNotActive);
-  queue->push_back(packet);
+  onward[way].queue->push_back(packet);
 }
 
 }  // namespace flowkeel::chain

@@ -1,6 +1,7 @@
 // One function on one node: the node's role in its group, and the gate that its output must pass.
 #pragma once
 
+#include <flowkeel/chain/handover.hh>
 #include <flowkeel/chain/head.hh>
 #include <flowkeel/chain/hold_queue.hh>
 #include <flowkeel/chain/host.hh>
@@ -12,18 +13,38 @@ class Stage {
  public:
   // What lies beyond a stage in one direction.
   struct Onward {
-    Link* link = nullptr;                  // another node, or
     std::vector<Packet>* queue = nullptr;  // the next stage's inbox, or the way out of the chain
+    Link* link = nullptr;                  // if set, where this node's own output goes instead
   };
 
-  Stage(uint8_t number, const Tuning& tuning, Host& host, DropCounters& drops);
+  // What all the stages of a node share.
+  struct Context {
+    const std::string& name;
+    const Tuning& tuning;
+    const Peers& peers;
+    Host& host;
+    DropCounters& drops;
+  };
+
+  Stage(uint8_t number, const Context& context);
   ~Stage();
 
   // Why this node cannot take the role that `group` gives it; empty if it can.
-  std::string check_role(const Layout::Group& group, std::string_view self) const;
-  void take_role(const Layout::Group& group, std::string_view self, uint32_t min_replicas, const Peers& peers,
-                 Micros now);
-  void drop_role();
+  std::string check_role(const Layout::Group& group) const;
+  void take_role(const Layout::Group& group, uint32_t min_replicas, Micros now);
+  // This node is no longer in the layout.
+  void leave();
+
+  // Planned moves.
+  void tick_handover(Micros now);
+  void on_handover(const Link& from, const HandoverStep& message, Micros now);
+  // A replica keeps to the old head until the new one first speaks.
+  void notice_head(const Link& from, Stream stream, Micros now);
+  const std::optional<Handover>& handover() const { return handover_; }
+
+  // Whether this node may answer for the addresses at this function's end of the chain, if it has one.
+  bool speaks(Micros now) const;
+  Micros deadline(Micros now) const;
 
   // Runs the function on its inboxes, and gates its outboxes. False if all were empty.
   bool work(Micros now);
@@ -48,6 +69,15 @@ class Stage {
   std::array<Onward, 2> onward;
 
  private:
+  void drop_role();
+  bool hands_over() const;
+  void assume_role(Micros now);
+  void become_head(Micros now);
+  bool defer_role(Micros now);
+  void send_step(HandoverStep::Step step, const std::string& to);
+  void divert(Direction direction);
+  void keep(std::vector<Packet>& kept, const Packet& packet);
+
   void run(Direction direction, Micros now);
   void gate(Direction direction, Position base, Stamp floor, Micros now);
   void admit(Direction direction, const Packet& packet, Position needs, bool open, Position limit);
@@ -56,9 +86,11 @@ class Stage {
   void drop(const Packet& packet, Drop reason);
 
   uint8_t number_;
-  const Tuning& tuning_;
-  Host& host_;
-  DropCounters& drops_;
+  Context node_;
+  Layout::Group group_;
+  uint32_t min_replicas_ = 0;
+  Micros next_step_at_ = 0;
+  std::optional<Handover> handover_;  // while `head` or `replica` still has the role of the term before
   Copy copy_;
   std::array<HoldQueue, 2> held_;
   bool was_closed_ = false;  // packets have been held only for want of a lease

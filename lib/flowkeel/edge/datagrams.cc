@@ -37,8 +37,8 @@ Datagram echo_reply(Bytes request) {
   Bytes message = request.subspan(ip::header_size(request.data()));
   if (checksum(message) != 0) return {};
   const uint8_t type_and_code[] = {icmp::kEchoReply, 0};
-  return icmp_datagram(load<Ipv4>(&request[ip::kDestination]), load<Ipv4>(&request[ip::kSource]), type_and_code,
-                       message.subspan(2));
+  return icmp_datagram(load<Ipv4>(&request[ip::kDestination]), load<Ipv4>(&request[ip::kSource]),
+                       type_and_code, message.subspan(2));
 }
 
 Datagram icmp_error(Bytes cause, Ipv4 source, uint8_t type, uint8_t code, uint16_t mtu) {

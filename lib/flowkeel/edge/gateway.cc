@@ -20,7 +20,8 @@ constexpr unsigned kErrorsPerTick = Gateway::kTick, kErrorBurst = 50;
 Gateway::Gateway(Settings settings, Host& host)
     : settings_(std::move(settings)), host_(host), errors_allowed_(kErrorBurst) {
   for (const Prefix& address : settings_.addresses) settings_.routes.push_back({address, {}});
-  std::ranges::stable_sort(settings_.routes, std::greater(), [](const Route& route) { return route.prefix.length; });
+  std::ranges::stable_sort(settings_.routes, std::greater(),
+                           [](const Route& route) { return route.prefix.length; });
 }
 
 bool Gateway::is_own(Ipv4 address) const {
@@ -64,8 +65,10 @@ size_t Gateway::receive(std::span<uint8_t> frame) {
 
   bool answered = false;
   Drop drop = check(packet, answered);
-  if (drop != Drop::kNone) [[unlikely]] drops.count(drop);
-  if (drop != Drop::kNone || answered) [[unlikely]] return 0;
+  if (drop != Drop::kNone) [[unlikely]]
+    drops.count(drop);
+  if (drop != Drop::kNone || answered) [[unlikely]]
+    return 0;
   uint8_t* ttl = &packet[ip::kTtl];
   auto before = load<uint16_t>(ttl);
   --*ttl;
@@ -122,7 +125,8 @@ bool Gateway::prepare(Bytes packet, uint8_t* header) {
     drops.count(reason);
     return false;
   };
-  if (Drop drop = ip::check_lengths(packet); drop != Drop::kNone) [[unlikely]] return dropped(drop);
+  if (Drop drop = ip::check_lengths(packet); drop != Drop::kNone) [[unlikely]]
+    return dropped(drop);
   if (packet.size() > settings_.mtu) [[unlikely]] {
     if ((ip::fragment_field(packet.data()) & ip::kDontFragment) != 0) return dropped(Drop::kTooBig);
     std::vector<Datagram> pieces = fragments(packet.first(ip::length(packet.data())), settings_.mtu);
@@ -130,7 +134,8 @@ bool Gateway::prepare(Bytes packet, uint8_t* header) {
     return pieces.empty() && dropped(Drop::kMalformed);
   }
   std::optional<Ipv4> hop = next_hop(load<Ipv4>(&packet[ip::kDestination]));
-  if (!hop) [[unlikely]] return dropped(Drop::kNoRoute);
+  if (!hop) [[unlikely]]
+    return dropped(Drop::kNoRoute);
   if (const Mac* mac = neighbours_.find(*hop)) [[likely]] {
     write_header(header, *mac, settings_.physical, ether::kIpv4);
     return true;
@@ -189,7 +194,8 @@ void Gateway::ask(Ipv4 address) {
 
 // Switches learn where the virtual MAC is only from ARP. Repeating it mends any theft by a deposed node.
 void Gateway::announce() {
-  for (const Prefix& own : settings_.addresses) send_arp(kArpRequest, own.address, kBroadcastMac, own.address);
+  for (const Prefix& own : settings_.addresses)
+    send_arp(kArpRequest, own.address, kBroadcastMac, own.address);
   announce_at_ = host_.now() + announce_gap_;
   announce_gap_ = std::min(2 * announce_gap_, kSlowestAnnouncement);
 }

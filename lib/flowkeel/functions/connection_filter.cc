@@ -23,7 +23,8 @@ inline Drop ConnectionFilter::decide(Direction direction, const Work& work) {
 
   if (flow.kind == Flow::kTcp) {
     // Reusing a closed connection's ports is a new connection, whichever end does it.
-    if (entry->progress.closed() && TcpProgress::opens(flow.tcp_flags) && !rules.accepts(direction, flow.key)) {
+    if (entry->progress.closed() && TcpProgress::opens(flow.tcp_flags) &&
+        !rules.accepts(direction, flow.key)) {
       return Drop::kPolicy;
     }
     TcpProgress next = entry->progress.after(flow, index(direction), TcpProgress::Evidence::kAck);

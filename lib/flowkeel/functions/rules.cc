@@ -25,7 +25,8 @@ class RuleParser {
     rule.protocol = protocol();
     if (take("from")) rule.from = end(rule);
     if (take("to")) rule.to = end(rule);
-    if (!blank()) fail("the end of the rule, which reads: accept|drop [outbound|inbound] [PROTOCOL] [from ...] [to ...]");
+    if (!blank())
+      fail("the end of the rule, which reads: accept|drop [outbound|inbound] [PROTOCOL] [from ...] [to ...]");
     return rule;
   }
 
@@ -39,7 +40,9 @@ class RuleParser {
   }
 
   bool take(std::string_view keyword) {
-    auto same = [](char typed, char wanted) { return std::tolower(static_cast<unsigned char>(typed)) == wanted; };
+    auto same = [](char typed, char wanted) {
+      return std::tolower(static_cast<unsigned char>(typed)) == wanted;
+    };
     if (!std::equal(word_.begin(), word_.end(), keyword.begin(), keyword.end(), same)) return false;
     advance();
     return true;
@@ -55,7 +58,8 @@ class RuleParser {
   [[noreturn]] void fail(const std::string& expected) const {
     std::string found;
     for (char c : word_.substr(0, 60)) found += c >= ' ' && c <= '~' ? c : '?';
-    throw std::invalid_argument("found " + (blank() ? "nothing" : "'" + found + "'") + ", expected " + expected);
+    throw std::invalid_argument("found " + (blank() ? "nothing" : "'" + found + "'") + ", expected " +
+                                expected);
   }
 
   std::optional<uint8_t> protocol() {

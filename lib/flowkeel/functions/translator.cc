@@ -14,7 +14,9 @@ inline FlowKey match_key(Style style, const FlowKey& flow, unsigned side) {
   return side == 0 ? flow.source_only() : flow.destination_only().tagged(1);
 }
 
-bool is_icmp_reply(const Flow& flow) { return flow.kind == Flow::kEchoReply || flow.kind == Flow::kIcmpError; }
+bool is_icmp_reply(const Flow& flow) {
+  return flow.kind == Flow::kEchoReply || flow.kind == Flow::kIcmpError;
+}
 
 }  // namespace
 
@@ -28,13 +30,15 @@ std::optional<FlowKey> Translator::choose_reply_key(unsigned input, const FlowKe
 
   FlowKey reply;
   auto is_free = [&](uint16_t port) {
-    reply = match_key(style, FlowKey::of(destination, destination_port, source, Be16::of(port), original.protocol()), 1);
+    reply = match_key(
+        style, FlowKey::of(destination, destination_port, source, Be16::of(port), original.protocol()), 1);
     return !mappings.look_up(reply);
   };
 
   uint16_t own = original.source_port().value();
   PortRange range = pattern.source_ports.value_or(PortRange{own, own});
-  if (pattern.port_choice == Pattern::PortChoice::kPreserve && range.contains(own) && is_free(own)) return reply;
+  if (pattern.port_choice == Pattern::PortChoice::kPreserve && range.contains(own) && is_free(own))
+    return reply;
 
   next_port_.resize(inputs.size());
   bool sequential = pattern.port_choice == Pattern::PortChoice::kSequential;
@@ -116,7 +120,8 @@ inline Drop Translator::decide(unsigned input, Work& work) {
   Entry entry;
   if (drop == Drop::kNone) [[likely]] {
     // A ping's mapping carries requests out and replies in, and nothing else.
-    if (S != Style::kRewriter && flow.kind == (input == 0 ? Flow::kEchoReply : Flow::kEcho)) return Drop::kNoFlow;
+    if (S != Style::kRewriter && flow.kind == (input == 0 ? Flow::kEchoReply : Flow::kEcho))
+      return Drop::kNoFlow;
     entry = mappings.look_up(match_key(S, flow.key, input), work.hash);
   }
   if (!entry) [[unlikely]] {

@@ -68,7 +68,8 @@ Drop parse_uncommon_flow(Bytes packet, Flow& flow);
 
 // `packet` starts at an IPv4 header; nothing in it is trusted. A fragment is refused, with a portless key.
 inline Drop parse_flow(Bytes packet, Flow& flow) {
-  if (Drop drop = ip::check_lengths(packet); drop != Drop::kNone) [[unlikely]] return drop;
+  if (Drop drop = ip::check_lengths(packet); drop != Drop::kNone) [[unlikely]]
+    return drop;
   const uint8_t* header = packet.data();
   size_t offset = ip::header_size(header);
   size_t size = ip::length(header) - offset;
@@ -76,19 +77,24 @@ inline Drop parse_flow(Bytes packet, Flow& flow) {
   uint8_t protocol = header[ip::kProtocol];
   flow.transport = offset;
   flow.key = {load<uint64_t>(header + ip::kSource), uint64_t{protocol} << 32};
-  if (ip::is_fragment(header)) [[unlikely]] return Drop::kFragment;
+  if (ip::is_fragment(header)) [[unlikely]]
+    return Drop::kFragment;
 
   if (protocol == ip::kTcp) {
-    if (size < tcp::kSize) [[unlikely]] return Drop::kTruncated;
+    if (size < tcp::kSize) [[unlikely]]
+      return Drop::kTruncated;
     size_t data = (transport[tcp::kOffset] >> 4) * size_t{4};
-    if (data < tcp::kSize || data > size) [[unlikely]] return Drop::kMalformed;
+    if (data < tcp::kSize || data > size) [[unlikely]]
+      return Drop::kMalformed;
     flow.kind = Flow::kTcp;
     flow.tcp_flags = transport[tcp::kFlags];
     flow.has_payload = size > data;
   } else if (protocol == ip::kUdp) {
-    if (size < udp::kSize) [[unlikely]] return Drop::kTruncated;
+    if (size < udp::kSize) [[unlikely]]
+      return Drop::kTruncated;
     size_t claimed = load<Be16>(transport + udp::kLength).value();
-    if (claimed < udp::kSize || claimed > size) [[unlikely]] return Drop::kMalformed;
+    if (claimed < udp::kSize || claimed > size) [[unlikely]]
+      return Drop::kMalformed;
     flow.kind = Flow::kUdp;
   } else {
     return parse_uncommon_flow(packet, flow);

@@ -28,7 +28,8 @@ inline bool is_fragment(const uint8_t* header) {
 
 // Checks the version and that both lengths lie within `packet`.
 inline Drop check_lengths(Bytes packet) {
-  if (packet.size() < kSize) [[unlikely]] return Drop::kTruncated;
+  if (packet.size() < kSize) [[unlikely]]
+    return Drop::kTruncated;
   const uint8_t* header = packet.data();
   if (header[0] < 0x45 || header[0] > 0x4f || length(header) < header_size(header)) [[unlikely]] {
     return Drop::kMalformed;

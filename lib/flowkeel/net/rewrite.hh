@@ -24,7 +24,8 @@ void rewrite_icmp(uint8_t* header, const Flow& flow, const FlowKey& to);
 
 // `flow` is what parse_flow() found in this packet; afterwards it would find `to`.
 inline void rewrite(uint8_t* header, const Flow& flow, const FlowKey& to) {
-  if (flow.kind > Flow::kUdp) [[unlikely]] return rewrite_icmp(header, flow, to);
+  if (flow.kind > Flow::kUdp) [[unlikely]]
+    return rewrite_icmp(header, flow, to);
   uint8_t* transport = header + flow.transport;
   uint64_t added = rewrite_addresses(header, to.addresses) + difference(flow.key.ports(), to.ports());
   store(transport, to.ports());

@@ -55,7 +55,8 @@ bool State::claim(const void* router, std::string_view function, Partition& into
     if (!name.empty() && name[0] != '/') continue;
     if (state->claimed()) return false;
     state->partition_ = &into;
-    for (auto& [field, object] : state->fields_) found.emplace_back(without_numbers(name) + "." + field, object);
+    for (auto& [field, object] : state->fields_)
+      found.emplace_back(without_numbers(name) + "." + field, object);
   }
   std::stable_sort(found.begin(), found.end(), [](auto& a, auto& b) { return a.first < b.first; });
   for (auto& [name, object] : found) into.add(name, *object);

@@ -35,7 +35,8 @@ class HashIndex {
       const Bucket& bucket = buckets_[at];
       for (unsigned matches = bucket.match(tag(hash)); matches != 0; matches &= matches - 1) {
         uint32_t entry = bucket.entries[std::countr_zero(matches)];
-        if (confirm(entry)) [[likely]] return entry;
+        if (confirm(entry)) [[likely]]
+          return entry;
       }
       if (bucket.passed == 0) break;
     }

@@ -33,8 +33,10 @@ class Object {
   friend class Partition;
 
   virtual uint64_t schema() const = 0;
-  // Of the replicated fields only.
-  virtual uint64_t hash() const = 0;
+  // No slot at or above this is in use.
+  virtual uint32_t extent() const { return 1; }
+  // Of the replicated fields of the slots from `from` up to `to`. The hashes of adjoining ranges add up.
+  virtual uint64_t hash(uint32_t from, uint32_t to) const = 0;
   virtual void clear() = 0;
   // An upper bound on what write_changes() will write; zero if nothing changed.
   virtual size_t changes_size() const = 0;
@@ -61,6 +63,14 @@ class Partition {
   struct CopyCursor {
     size_t object = 0;
     uint32_t slot = 0;
+  };
+
+  // An audit hashes the state a piece at a time, so that packets never wait for it. The log says where each
+  // piece is hashed, so every copy hashes it at the same position.
+  struct Audit {
+    uint32_t id = 0;
+    bool done = true;
+    uint64_t hash = 0;
   };
 
   // For state objects and functions.
@@ -108,7 +118,23 @@ class Partition {
   // Marks the next part of the state as changed. True when all of it has been marked.
   bool copy(CopyCursor& cursor, size_t bytes);
 
+  void start_audit(uint32_t id);
+  // Hashes the next piece, and writes the record that has replicas do the same. Nothing may be unlogged.
+  static constexpr size_t kAuditRecord = kRecordHeader + 16;
+  void write_audit_record(uint8_t* out, uint32_t slots);
+  const Audit& audit() const { return audit_; }
+
  private:
+  struct Piece {
+    uint32_t audit = 0;
+    uint16_t object = 0;
+    uint32_t from = 0;
+    uint32_t to = 0;  // UINT32_MAX ends the object
+  };
+
+  void hash_piece(const Piece& piece);
+  void write_header(uint8_t* record, size_t size) const;
+
   struct Member {
     std::string name;
     Object* object;
@@ -120,6 +146,8 @@ class Partition {
   Stamp stamp_ = 0;
   Mode mode_ = Mode::kLocal;
   std::vector<Member> members_;
+  Audit audit_;
+  Piece next_piece_;
 };
 
 }  // namespace flowkeel

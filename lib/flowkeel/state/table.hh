@@ -76,7 +76,8 @@ class Table : public Object {
   // Finds an entry without keeping it alive.
   Entry look_up(const Key& key) { return look_up(key, hash_of(key)); }
   Entry look_up(const Key& key, uint64_t hash) {
-    uint32_t entry = index_.find(hash, [&](uint32_t e) { return slots_[e / Keys].record.key(e % Keys) == key; });
+    uint32_t entry =
+        index_.find(hash, [&](uint32_t e) { return slots_[e / Keys].record.key(e % Keys) == key; });
     if (entry != HashIndex::kMissing) [[likely]] {
       Slot& slot = slots_[entry / Keys];
       if (!expired(slot)) [[likely]] {
@@ -93,7 +94,8 @@ class Table : public Object {
   // Restarts an entry's timeout. It is logged only now and then, and no packet waits for it.
   void touch(Entry entry) {
     Slot& slot = *entry.slot_;
-    if (!partition().writable()) [[unlikely]] return;
+    if (!partition().writable()) [[unlikely]]
+      return;
     slot.seen = partition().now();
     if (slot.seen - slot.seen_logged > slot.timeout / 4U) [[unlikely]] {
       slot.seen_logged = slot.seen;
@@ -153,9 +155,11 @@ class Table : public Object {
  protected:
   uint64_t schema() const override { return codec::schema<Record>(hash_text("table", capacity_)); }
 
-  uint64_t hash() const override {
+  uint32_t extent() const override { return used_.extent(); }
+
+  uint64_t hash(uint32_t from, uint32_t to) const override {
     uint64_t sum = 0;
-    for (uint32_t at = 0; at < used_.extent(); at++) {
+    for (uint32_t at = from; at < std::min(to, used_.extent()); at++) {
       const Slot& slot = slots_[at];
       if (used_.contains(at)) sum += codec::hash(slot.record, hash_key(slot.seen_logged, at) + slot.timeout);
     }
@@ -234,7 +238,8 @@ class Table : public Object {
 
   void link(uint32_t at, const Record& record) {
     used_.insert(at);
-    for (unsigned which = 0; which < Keys; which++) index_.insert(hash_of(record.key(which)), at * Keys + which);
+    for (unsigned which = 0; which < Keys; which++)
+      index_.insert(hash_of(record.key(which)), at * Keys + which);
   }
 
   void unlink(uint32_t at) {

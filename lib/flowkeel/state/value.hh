@@ -28,7 +28,7 @@ class Value : public Object {
 
  protected:
   uint64_t schema() const override { return codec::schema<T>(hash_text("value")); }
-  uint64_t hash() const override { return codec::hash(value_, 0); }
+  uint64_t hash(uint32_t from, uint32_t) const override { return from == 0 ? codec::hash(value_, 0) : 0; }
   void clear() override {
     value_ = initial_;
     changed_ = false;
