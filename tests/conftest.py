@@ -1,6 +1,7 @@
 """Fixtures and rules shared by every pytest suite."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -28,6 +29,28 @@ def driver(build):
     if not path.exists():
         pytest.fail(f"{path} is missing: run make", pytrace=False)
     return path
+
+
+@pytest.fixture
+def flowkeel(tmp_path):
+    """Runs the command, out of sight of any lab or controller that the developer has running."""
+
+    def run(*arguments, **environment):
+        inherited = {name: value for name, value in os.environ.items() if name != "FLOWKEEL_API"}
+        result = subprocess.run(
+            [sys.executable, "-m", "flowkeel", *map(str, arguments)],
+            env=inherited | {"FLOWKEEL_LAB": str(tmp_path / "lab")} | environment,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
+        )
+        assert "Traceback" not in result.stderr
+        assert "internal error" not in result.stderr
+        return result
+
+    return run
 
 
 @pytest.hookimpl(wrapper=True)

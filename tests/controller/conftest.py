@@ -1,30 +1,4 @@
-import os
-import subprocess
-import sys
-
 import pytest
-
-
-@pytest.fixture
-def flowkeel(tmp_path):
-    """Runs the command, out of sight of any lab or controller that the developer has running."""
-
-    def run(*arguments, **environment):
-        inherited = {name: value for name, value in os.environ.items() if name != "FLOWKEEL_API"}
-        result = subprocess.run(
-            [sys.executable, "-m", "flowkeel", *map(str, arguments)],
-            env=inherited | {"FLOWKEEL_LAB": str(tmp_path / "lab")} | environment,
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-            timeout=120,
-            check=False,
-        )
-        assert "Traceback" not in result.stderr
-        assert "internal error" not in result.stderr
-        return result
-
-    return run
 
 
 @pytest.fixture

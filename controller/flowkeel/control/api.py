@@ -39,11 +39,8 @@ class Caller(Protocol):
 
 def create_app(service: Service, call: Caller, token: str) -> APIFlask:
     app = APIFlask(__name__, title="Flowkeel", version="1", spec_path="/api/v1/openapi.json", docs_path=None)
-    app.config.update(
-        MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES,
-        HTTP_ERROR_SCHEMA=schema.ErrorReply,
-        VALIDATION_ERROR_SCHEMA=schema.ErrorReply,
-    )
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
+    _document_errors(app)
     _add_error_handlers(app)
     auth = HTTPTokenAuth()
     auth.verify_token(lambda given: given.isascii() and hmac.compare_digest(given, token))
@@ -121,6 +118,18 @@ def _bundle(name: str, body: schema.ApplyRequest) -> Bundle:
     if sum(map(len, body.files.values())) > MAX_BUNDLE_BYTES:
         raise errors.InputError(f"the chain's files are larger than {MAX_BUNDLE_BYTES >> 20} MiB together")
     return Bundle(chain, body.files)
+
+
+def _document_errors(app: APIFlask) -> None:
+    shape = schema.ErrorReply.model_json_schema(ref_template="#/components/schemas/{model}")
+    parts = shape.pop("$defs")
+    app.config.update(HTTP_ERROR_SCHEMA=shape, VALIDATION_ERROR_SCHEMA=shape)
+
+    def add_parts(spec: Any) -> Any:
+        spec["components"]["schemas"].update(parts)
+        return spec
+
+    app.spec_processor(add_parts)
 
 
 def _add_error_handlers(app: APIFlask) -> None:

@@ -98,7 +98,8 @@ class Failover:
         node.report = Report(now, router, status)
         node.asked_at = None
         listed = self.layout.router(router.name)
-        if listed and listed.incarnation != router.incarnation:
+        dropped_out = status.epoch == self.layout.epoch and not status.admitted
+        if listed and (listed.incarnation != router.incarnation or dropped_out):
             self._mark_gone(node, now)
         elif listed:
             self._learn_synced(router.name, status)
@@ -305,7 +306,7 @@ class Failover:
             if status is None or role is None or any(peer.silent for peer in status.peers):
                 continue
             for member in role.members:
-                if member.lag_ms >= STUCK_MS and member.node in group.nodes:
+                if (member.error or member.lag_ms >= STUCK_MS) and member.node in group.nodes:
                     why = member.error or f"it left the log unacknowledged for {member.lag_ms:.0f} ms"
                     stuck[group.name, member.node] = f"{member.node} no longer replicates {group.name}: {why}"
         return stuck
