@@ -1,0 +1,65 @@
+// DPDK's ports and its mbuf pool. Elements state their needs while they are configured, which takes no EAL;
+// a port starts when the first of its elements is initialized.
+#pragma once
+#include <rte_ethdev.h>
+
+#include <click/args.hh>
+#include <click/element.hh>
+#include <memory>
+#include <optional>
+
+namespace flowkeel::driver {
+
+struct PoolSettings {
+  unsigned mbufs = 0;  // 0: as many as fit, up to a default
+  unsigned buffer_size = RTE_MBUF_DEFAULT_BUF_SIZE;
+  unsigned cache_size = 256;
+};
+/// The router attachment by which DPDKInfo offers its PoolSettings.
+constexpr char pool_settings_attachment[] = "flowkeel.dpdk.pool";
+
+/// One direction of a port, as an element asks for it.
+struct QueueRequest {
+  String port;     // a number, or a name such as net_memif0 or 0000:01:00.0
+  int first = -1;  // -1: the next after those in use
+  int count = 1;
+  uint16_t descriptors = 1024;
+  bool promiscuous = false;
+  uint16_t mtu = 0;
+  EtherAddress mac;
+};
+
+class DpdkPort;
+
+/// An element's share of a port. The port stops when its last share goes.
+class PortQueues {
+ public:
+  explicit PortQueues(bool transmit) : _transmit(transmit) {}
+  PortQueues(const PortQueues&) = delete;
+  ~PortQueues();
+
+  /// At the end of configure(), once `request` is filled in.
+  void enlist(const Element* owner);
+  /// From initialize(). Afterwards request.first is the first queue.
+  int start(ErrorHandler* errh);
+  /// device, mac, carrier, and the port's own counters.
+  void add_handlers(Element* owner);
+
+  uint16_t id() const { return _id; }
+  rte_mempool* pool() const { return _pool; }
+  /// Whether a frame may span several mbufs.
+  bool sends_chains() const;
+
+  QueueRequest request;
+
+ private:
+  friend class DpdkPort;
+
+  bool _transmit;
+  const Element* _owner = nullptr;
+  std::shared_ptr<DpdkPort> _port;
+  uint16_t _id = RTE_MAX_ETHPORTS;
+  rte_mempool* _pool = nullptr;
+};
+
+}  // namespace flowkeel::driver
