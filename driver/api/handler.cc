@@ -29,9 +29,14 @@ int write_variable(const String& text, Element* element, void* variable, ErrorHa
 
 String Handler::call_read(Element* element, const String& parameter, ErrorHandler* errh) const {
   if (!errh) errh = ErrorHandler::silent_handler();
-  if (!readable()) return errh->error("handler '%s' is not readable", _name.c_str()), String();
-  if (parameter && !read_param())
-    return errh->error("handler '%s' takes no parameter", _name.c_str()), String();
+  if (!readable()) {
+    errh->error("handler '%s' is not readable", _name.c_str());
+    return String();
+  }
+  if (parameter && !read_param()) {
+    errh->error("handler '%s' takes no parameter", _name.c_str());
+    return String();
+  }
 
   const Master::Exclusive exclusive(_flags & f_nonexclusive ? nullptr : element->master());
   if (_read) return _read(element, _read_data);

@@ -1,5 +1,7 @@
 #include <click/packetbatch.hh>
 
+#include <utility>
+
 #include "driver/api/mbuf.hh"
 #include "driver/api/packet_store.hh"
 
@@ -79,7 +81,10 @@ Packet* Packet::clone() {
     // The mbuf's 16-bit count is full, so the clone gets bytes of its own.
     copy->_mbuf = nullptr;
     const Buffer buffer = allocate_buffer(_buffer_length);
-    if (!buffer.bytes) return PacketStore::forget(copy), nullptr;
+    if (!buffer.bytes) {
+      PacketStore::forget(copy);
+      return nullptr;
+    }
     copy->rebase(buffer.bytes, buffer.length, 0);
     return copy;
   }
@@ -111,7 +116,10 @@ WritablePacket* Packet::move_bytes(uint32_t front, uint32_t back) {
   const uint64_t tail = back > tailroom() ? uint64_t{back} + default_headroom : tailroom();
   const uint64_t needed = shift + headroom() + _length + back;
   const Buffer fresh = allocate_buffer(needed <= standard_buffer ? needed : needed - back + tail);
-  if (!fresh.bytes) return kill(), nullptr;
+  if (!fresh.bytes) {
+    kill();
+    return nullptr;
+  }
 
   const Buffer old{_buffer, _buffer_length};
   rebase(fresh.bytes, fresh.length, static_cast<uint32_t>(shift));
@@ -146,7 +154,7 @@ void PacketBatch::kill() {
   FOR_EACH_PACKET_SAFE (this, packet) {
     if (packet->_mbuf) {
       mbufs[held++] = packet->_mbuf;
-      if (unlikely(held == bulk)) free_mbufs(mbufs, bulk), held = 0;
+      if (unlikely(held == bulk)) free_mbufs(mbufs, std::exchange(held, 0));
     } else {
       release_buffer({packet->_buffer, packet->_buffer_length}, packet->_cloned);
     }

@@ -3,7 +3,8 @@
 DPDKInfo([NB_MBUF, I<keywords> MBUF_SIZE, MBUF_CACHE_SIZE])
 
 =d
-Sizes the pool of mbufs that all DPDK ports share.
+Sizes the pool of mbufs that all DPDK ports share. With --no-huge and only software ports, the pool lies in
+transparent huge pages and does not count against -m.
 
 =item NB_MBUF
 How many. One less than a power of two wastes least. By default 65535, or fewer if memory is short.
@@ -14,9 +15,9 @@ Bytes in each, with DPDK's headroom. Default 2176.
 =item MBUF_CACHE_SIZE
 How many each core keeps to itself. Default 256.
 */
-#include <click/router.hh>
+#include <click/args.hh>
 
-#include "driver/dpdk/port.hh"
+#include "driver/dpdk/pool.hh"
 
 namespace flowkeel::driver {
 namespace {

@@ -1,37 +1,19 @@
 #include "driver/dpdk/port.hh"
 
+#include <rte_bus.h>
 #include <rte_errno.h>
 
 #include <click/router.hh>
+#include <optional>
 
 #include "driver/dpdk/eal.hh"
+#include "driver/dpdk/pool.hh"
 
 namespace flowkeel::driver {
 namespace {
 
-constexpr char pool_name[] = "flowkeel";
-
 /// Every share of every port. A port may go by a number and by a name, so shares are matched only at the start.
 Vector<PortQueues*> enlisted_queues;
-
-/// One pool for the process, so that an mbuf can leave by any port.
-rte_mempool* open_pool(const Router& router, ErrorHandler* errh) {
-  if (rte_mempool* pool = rte_mempool_lookup(pool_name)) return pool;
-  const auto* given = static_cast<const PoolSettings*>(router.attachment(pool_settings_attachment));
-  const PoolSettings settings = given ? *given : PoolSettings();
-  for (unsigned mbufs = settings.mbufs ? settings.mbufs : 65535;; mbufs /= 2) {
-    if (rte_mempool* pool =
-            rte_pktmbuf_pool_create(pool_name, mbufs, std::min(settings.cache_size, mbufs / 2), 0,
-                                    settings.buffer_size, static_cast<int>(rte_socket_id())))
-      return pool;
-    if (!settings.mbufs && mbufs > 8191) continue;
-    errh->error(
-        "cannot allocate %u mbufs (about %lu MiB): %s. Give DPDK more memory with -m, or DPDKInfo fewer "
-        "mbufs",
-        mbufs, mbufs * (settings.buffer_size + 192UL) >> 20, rte_strerror(rte_errno));
-    return nullptr;
-  }
-}
 
 std::optional<uint16_t> find_port(const String& name) {
   uint16_t id = 0;
@@ -108,28 +90,30 @@ class DpdkPort {
     const int available = share._transmit ? _info.max_tx_queues : _info.max_rx_queues;
     if (request.first < 0) request.first = direction.owners.size();
     const int end = request.first + request.count;
-    if (end > available)
-      return _errh->error("%s needs %s queue %d, but the device has %d", share._owner->name().c_str(), kind,
-                          end - 1, available),
-             false;
+    if (end > available) {
+      _errh->error("%s needs %s queue %d, but the device has %d", share._owner->name().c_str(), kind, end - 1,
+                   available);
+      return false;
+    }
     if (end > direction.owners.size()) direction.owners.resize(end);
     for (int queue = request.first; queue < end; ++queue)
-      if (const Element* other = std::exchange(direction.owners[queue], share._owner))
-        return _errh->error("%s and %s both use %s queue %d", other->name().c_str(),
-                            share._owner->name().c_str(), kind, queue),
-               false;
+      if (const Element* other = std::exchange(direction.owners[queue], share._owner)) {
+        _errh->error("%s and %s both use %s queue %d", other->name().c_str(), share._owner->name().c_str(),
+                     kind, queue);
+        return false;
+      }
     direction.descriptors = std::max(direction.descriptors, request.descriptors);
     return true;
   }
 
   bool configure(rte_mempool* pool) {
     _conf.rxmode.mtu = _mtu;
-    // Chains cost most drivers their vector code, so they are on only if the MTU calls for them.
-    if (_mtu + RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN + RTE_PKTMBUF_HEADROOM >
-        rte_pktmbuf_data_room_size(pool)) {
-      _conf.rxmode.offloads = _info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER;
-      _conf.txmode.offloads = _info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
-    }
+    // Chains cost a NIC's driver its vector code, so there they are on only if the MTU calls for them.
+    const bool jumbo = _mtu + RTE_ETHER_HDR_LEN + RTE_ETHER_CRC_LEN + RTE_PKTMBUF_HEADROOM >
+                       rte_pktmbuf_data_room_size(pool);
+    const bool software = strcmp(rte_bus_name(rte_dev_bus(_info.device)), "vdev") == 0;
+    if (jumbo) _conf.rxmode.offloads = _info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER;
+    if (jumbo || software) _conf.txmode.offloads = _info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS;
     const uint64_t hashed =
         (RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP) & _info.flow_type_rss_offloads;
     if (_rx.owners.size() > 1 && hashed) {

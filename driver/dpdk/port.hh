@@ -1,4 +1,4 @@
-// DPDK's ports and its mbuf pool. Elements state their needs while they are configured, which takes no EAL;
+// DPDK's ports. Elements state their needs while they are configured, which takes no EAL;
 // a port starts when the first of its elements is initialized.
 #pragma once
 #include <rte_ethdev.h>
@@ -6,17 +6,8 @@
 #include <click/args.hh>
 #include <click/element.hh>
 #include <memory>
-#include <optional>
 
 namespace flowkeel::driver {
-
-struct PoolSettings {
-  unsigned mbufs = 0;  // 0: as many as fit, up to a default
-  unsigned buffer_size = RTE_MBUF_DEFAULT_BUF_SIZE;
-  unsigned cache_size = 256;
-};
-/// The router attachment by which DPDKInfo offers its PoolSettings.
-constexpr char pool_settings_attachment[] = "flowkeel.dpdk.pool";
 
 /// One direction of a port, as an element asks for it.
 struct QueueRequest {

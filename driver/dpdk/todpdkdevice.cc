@@ -20,7 +20,7 @@ progress and is not repeated until there is some, so a dead link cannot stop the
 Hold frames for up to TIMEOUT milliseconds, until BURST are waiting. Default 32 and 0: send at once.
 
 =item NDESC, MTU
-The ring's size (default 1024), and the port's MTU. Frames longer than an mbuf need an MTU to match.
+The ring's size (default 1024), and the port's MTU. On a NIC, frames longer than an mbuf need an MTU to match.
 
 =item VERBOSE
 Accepted for FastClick's sake.
@@ -151,14 +151,20 @@ class ToDPDKDevice final : public Element {
     rte_mbuf* chain = nullptr;
     while (length) {
       rte_mbuf* segment = !chain || _queues.sends_chains() ? rte_pktmbuf_alloc(_queues.pool()) : nullptr;
-      if (!segment) return rte_pktmbuf_free(chain), nullptr;
+      if (!segment) {
+        rte_pktmbuf_free(chain);
+        return nullptr;
+      }
       const uint16_t part = std::min<uint32_t>(length, rte_pktmbuf_tailroom(segment));
       memcpy(rte_pktmbuf_mtod(segment, void*), bytes, part);
       segment->pkt_len = segment->data_len = part;
       if (!chain)
         chain = segment;
-      else if (rte_pktmbuf_chain(chain, segment) < 0)
-        return rte_pktmbuf_free(segment), rte_pktmbuf_free(chain), nullptr;
+      else if (rte_pktmbuf_chain(chain, segment) < 0) {
+        rte_pktmbuf_free(segment);
+        rte_pktmbuf_free(chain);
+        return nullptr;
+      }
       bytes += part;
       length -= part;
     }

@@ -79,8 +79,10 @@ bool ControlSession::step() {
 std::optional<String> ControlSession::take_line() {
   const std::string_view rest = std::string_view(_input).substr(_taken);
   const size_t length = _scanned = std::min(rest.find_first_of("\r\n", _scanned), rest.size());
-  if (length > longest_line)
-    return refuse("Line longer than " + String(longest_line) + " bytes"), std::nullopt;
+  if (length > longest_line) {
+    refuse("Line longer than " + String(longest_line) + " bytes");
+    return std::nullopt;
+  }
   const bool terminated = length < rest.size();
   if (!terminated && (!_input_ended || rest.empty())) return std::nullopt;
   _after_cr = terminated && rest[length] == '\r';
@@ -141,7 +143,10 @@ std::optional<ControlSession::Target> ControlSession::find(const String& name, b
     element = BoundedIntArg(1, _router->nelements(), 10).parse(element_name, number)
                   ? _router->element(number - 1)
                   : _router->find(element_name);
-    if (!element) return reply(reply_no_element, "No element named " + in_quotes(element_name)), std::nullopt;
+    if (!element) {
+      reply(reply_no_element, "No element named " + in_quotes(element_name));
+      return std::nullopt;
+    }
   }
   const Handler* handler = Router::handler(element, name.substring(dot + 1));
   if (!handler || (!handler->read_visible() && !handler->write_visible()))

@@ -87,7 +87,10 @@ class ControlSocket final : public Element {
     if (client == _clients.end()) return;
     const int wanted = serve(fd, client->second.session, mask);
     remove_select(fd, (SELECT_READ | SELECT_WRITE) & ~wanted);
-    if (wanted) return void(add_select(fd, wanted));
+    if (wanted) {
+      add_select(fd, wanted);
+      return;
+    }
     if (_verbose) click_chatter("%p{element}: closed connection %d", this, fd);
     _clients.erase(client);
   }

@@ -159,7 +159,10 @@ class FromDevice final : public Element {
     const unsigned char* bytes = start + slot.tp_mac;
     if (slot.tp_snaplen < slot.tp_len)
       bytes = slot.tp_status & TP_STATUS_COPY ? read_long_frame(slot.tp_len) : nullptr;
-    if (!bytes) return void(++_kernel_drops);
+    if (!bytes) {
+      ++_kernel_drops;
+      return;
+    }
 
     OffloadHeader offload;
     memcpy(&offload, bytes - sizeof offload, sizeof offload);

@@ -150,7 +150,8 @@ class FromDump final : public PacketSource {
     if (time < _start) return true;
     _start = {};
     if (_interval) _end = time + std::exchange(_interval, {});
-    if (_end && time >= _end) return !(_ended = true);
+    _ended = _end && time >= _end;
+    if (_ended) return false;
     if (_sample < 1 && click_random() >= _sample * CLICK_RAND_MAX) return true;
 
     if (!(_next = Packet::make(bytes, header->caplen))) return true;

@@ -67,7 +67,10 @@ int PacketRing::bind(uint16_t protocol, ErrorHandler* errh) {
 }
 
 bool DeviceNameArg::parse(const String& text, String& name, const ArgContext& args) {
-  if (text.starts_with("netmap:")) return args.error("this driver does not support netmap"), false;
+  if (text.starts_with("netmap:")) {
+    args.error("this driver does not support netmap");
+    return false;
+  }
   return (WordArg::parse(text, name) && name.length() < IFNAMSIZ) ||
          args.expected("a device name of at most 15 characters", text);
 }
@@ -75,7 +78,8 @@ bool DeviceNameArg::parse(const String& text, String& name, const ArgContext& ar
 bool DeviceMethodArg::parse(const String& text, String& method, const ArgContext& args) {
   method = cp_unquote(text);
   if (method == "LINUX" || method == "PCAP") return true;
-  return args.error("'%s' is not supported; LINUX and PCAP both mean a packet socket", method.c_str()), false;
+  args.error("'%s' is not supported; LINUX and PCAP both mean a packet socket", method.c_str());
+  return false;
 }
 
 }  // namespace flowkeel::driver

@@ -80,7 +80,10 @@ class ToDump final : public Drain {
   }
 
   void cleanup(CleanupStage) override {
-    if (_dumper) check_file(true), pcap_dump_close(_dumper);
+    if (_dumper) {
+      check_file(true);
+      pcap_dump_close(_dumper);
+    }
     if (_pcap) pcap_close(_pcap);
   }
 

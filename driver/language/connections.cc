@@ -37,6 +37,9 @@ void Parser::parse_connection() {
     // On its own, `a, b :: Class` declares both.
     for (int i = left.size() - 2; i >= 0; --i) {
       if (left[i].type || !left[i].name || !left[i + 1].name) continue;
+      if ((_copied_bytes += left[i + 1].configuration.length()) > limits::expanded_bytes)
+        throw GraphError{left[i].where,
+                         "the graph expands to more than " + String(limits::expanded_bytes) + " bytes"};
       left[i].type = left[i + 1].type;
       left[i].configuration = left[i + 1].configuration;
     }
@@ -143,8 +146,8 @@ void Parser::resolve(Endpoint& endpoint) {
     endpoint.name = {};
     index = declare(endpoint);
   } else {
+    report_unknown("undeclared element or unknown element class", endpoint.name, endpoint.where);
     index = declare(endpoint);
-    _frame->undeclared.insert(index);
   }
   endpoint.element[0] = endpoint.element[1] = index;
 }
@@ -165,11 +168,9 @@ int Parser::declare(const Endpoint& endpoint) {
 
   const auto [entry, fresh] = _frame->elements.emplace(name, elements.size());
   if (fresh) return add_element(std::move(declaration));
-  Declaration& earlier = elements[entry->second];
-  if (!_frame->undeclared.erase(entry->second))
-    throw GraphError{endpoint.where, "'" + name + "' is already declared, at " + earlier.where.unparse()};
-  earlier = std::move(declaration);
-  return entry->second;
+  const Declaration& earlier = elements[entry->second];
+  if (!earlier.type) throw GraphError{endpoint.where, "'" + name + "' must be declared before its first use"};
+  throw GraphError{endpoint.where, "'" + name + "' is already declared, at " + earlier.where.unparse()};
 }
 
 int Parser::add_element(Declaration declaration) {

@@ -122,7 +122,10 @@ class Flattener {
 
   Ends place(const Declaration& element, const String& prefix, const UsedPorts& used, Bindings& bindings,
              int depth) {
-    if (!element.type) return --_last_tunnel, Ends{_last_tunnel, _last_tunnel};
+    if (!element.type) {
+      --_last_tunnel;
+      return Ends{_last_tunnel, _last_tunnel};
+    }
     const String name = prefix + element.name;
     spend(_bytes, name.length(), limits::expanded_bytes, " bytes", element.where);
     const String configuration = expand(bindings, element.configuration, element.where);
@@ -135,11 +138,11 @@ class Flattener {
       if (type->primitive)
         return add_node({name, type->name, configuration, element.where.unparse()}, element);
       for (const Scope* overload : type->overloads) {
+        if (overload->ninputs != ninputs || overload->noutputs != noutputs) continue;
         // Variables are scoped lexically: a compound sees those around its definition, not around its use.
         Bindings* outer = &bindings;
         while (outer->scope != overload->outer) outer = outer->outer;
         Bindings inner(overload, outer);
-        if (overload->ninputs != ninputs || overload->noutputs != noutputs) continue;
         if (!bind_arguments(*overload, arguments, inner)) continue;
         refuse_gaps(element, name, used);
         return instantiate(name + "/", inner, element.where, depth + 1);

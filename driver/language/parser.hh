@@ -21,7 +21,7 @@ class Parser {
     std::map<String, int> elements{};
     std::map<String, const ElementClass*> classes{};
     std::set<String> defined{};
-    std::set<int> undeclared{};   // used, and perhaps declared further on
+
     int input = -1, output = -1;  // of the innermost group or compound
     int tunnels = 0;
   };
@@ -50,7 +50,7 @@ class Parser {
   const ElementClass* find_class(const String& name);
   const ElementClass* need_class(const String& name, const Location& where);
   void report_unknown(const char* what, const String& name, const Location& where);
-  void close_frame();
+
   void descend();
 
   void parse_connection();
@@ -72,6 +72,7 @@ class Parser {
   Frame* _frame = nullptr;
   std::map<String, const ElementClass*> _primitives;
   std::set<String> _libraries, _overridden;
+  int64_t _copied_bytes = 0;
   int _depth = 0, _nelements = 0, _nports = 0, _nconnections = 0, _unknown_names = 0;
 };
 

@@ -40,7 +40,6 @@ void Parser::parse_program(const Source& source, const Vector<Definition>& overr
   for (const Definition& definition : overrides) _overridden.insert(definition.name);
   _frame = &frame;
   parse_file(source);
-  close_frame();
   if (_unknown_names) throw GraphError{};
 }
 
@@ -68,14 +67,6 @@ void Parser::parse_statements() {
 void Parser::descend() {
   if (++_depth > limits::nesting)
     throw GraphError{_lexer->peek().where, "nested more than " + String(limits::nesting) + " deep"};
-}
-
-void Parser::close_frame() {
-  for (const int index : _frame->undeclared) {
-    const Declaration& element = _frame->scope->elements[index];
-    report_unknown("undeclared element or unknown element class", element.name, element.where);
-  }
-  _frame = _frame->outer;
 }
 
 void Parser::parse_elementclass() {
@@ -173,7 +164,7 @@ const Scope* Parser::parse_overload() {
   parse_statements();
   scope.ninputs = count_tunnel_ports(frame.input, true, 0, where);
   scope.noutputs = count_tunnel_ports(frame.output, false, 0, where);
-  close_frame();
+  _frame = frame.outer;
   return &scope;
 }
 
@@ -216,8 +207,7 @@ void Parser::report_unknown(const char* what, const String& name, const Location
   Vector<String> known = _catalog.class_names();
   for (const Frame* frame = _frame; frame; frame = frame->outer)
     for (const auto& entry : frame->classes) known.push_back(entry.first);
-  for (const auto& [element, index] : _frame->elements)
-    if (!_frame->undeclared.contains(index) && element != name) known.push_back(element);
+  for (const auto& entry : _frame->elements) known.push_back(entry.first);
   _errh->lerror(where.unparse(), "%s '%s'%s", what, name.c_str(), suggest(name, known).c_str());
   if (++_unknown_names == most_unknown_names) throw GraphError{where, "too many errors"};
 }

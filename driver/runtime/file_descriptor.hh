@@ -10,7 +10,10 @@ class FileDescriptor {
  public:
   explicit FileDescriptor(int fd = -1) : _fd(fd) {}
   FileDescriptor(FileDescriptor&& other) noexcept : _fd(std::exchange(other._fd, -1)) {}
-  FileDescriptor& operator=(FileDescriptor&& other) noexcept { return std::swap(_fd, other._fd), *this; }
+  FileDescriptor& operator=(FileDescriptor&& other) noexcept {
+    std::swap(_fd, other._fd);
+    return *this;
+  }
   ~FileDescriptor() {
     if (_fd >= 0) close(_fd);
   }

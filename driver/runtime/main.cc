@@ -56,11 +56,15 @@ std::optional<Graph> load_graph(const Options& options, ErrorHandler* errh) {
 bool run_threads(Master& master, bool on_dpdk_cores, ErrorHandler* errh) {
   if (on_dpdk_cores) {
     const auto run = [](int id, void* shared) { static_cast<Master*>(shared)->thread(id)->run(); };
-    return run_on_dpdk_cores(master.nthreads(), run, &master), true;
+    run_on_dpdk_cores(master.nthreads(), run, &master);
+    return true;
   }
   Vector<pthread_t> workers;
   for (int id = 1; id < master.nthreads() && !master.stopping(); ++id) {
-    const auto run = [](void* thread) -> void* { return static_cast<RouterThread*>(thread)->run(), nullptr; };
+    const auto run = [](void* thread) -> void* {
+      static_cast<RouterThread*>(thread)->run();
+      return nullptr;
+    };
     if (const int failure = pthread_create(&workers.emplace_back(), nullptr, run, master.thread(id))) {
       errh->error("cannot start thread %d: %s", id, strerror(failure));
       workers.pop_back();
@@ -138,10 +142,10 @@ bool run_driver(const Options& options, ErrorHandler* errh) {
   if (options.eal_arguments && options.action != Options::check) {
     const int cores = start_dpdk(*options.eal_arguments, errh);
     if (cores < 0) return false;
-    if (options.threads > cores)
-      return errh->error("-j %d needs as many DPDK cores, but --dpdk gives %d; see its -l", options.threads,
-                         cores),
-             false;
+    if (options.threads > cores) {
+      errh->error("-j %d needs as many DPDK cores, but --dpdk gives %d; see its -l", options.threads, cores);
+      return false;
+    }
     if (!options.threads) nthreads = cores;
   }
   return run_graph(options, std::move(*graph), nthreads, errh);

@@ -118,7 +118,10 @@ std::optional<Options> parse_options(int argc, char** argv, ErrorHandler* errh) 
   take_eal_arguments(words, options);
   for (int option; (option = getopt_long(words.size(), words.data(), "f:e:j:p:u:h:qC:Rv", long_options,
                                          nullptr)) != -1;) {
-    if (option == '?') return errh->error("try --help"), std::nullopt;  // getopt has named the fault
+    if (option == '?') {
+      errh->error("try --help");
+      return std::nullopt;
+    }  // getopt has named the fault
     take_option(options, option, errh);
   }
   for (int i = optind; i < words.size(); ++i) take_operand(options, words[i], errh);

@@ -45,9 +45,12 @@ bool allowed_ports(const Element& element, bool is_output, int ninputs, PortRang
     return is_output && code.find_first_not_of('+', 1) == std::string_view::npos;
   }
   range = {0, INT_MAX};
-  const char* at = std::from_chars(code.begin(), code.end(), range.low).ptr;
-  if (code.starts_with('-')) range.low = 0, at = code.begin();
-  if (at == code.end()) return range.high = range.low, !code.empty();
+  const char* at =
+      code.starts_with('-') ? code.begin() : std::from_chars(code.begin(), code.end(), range.low).ptr;
+  if (at == code.end()) {
+    range.high = range.low;
+    return !code.empty();
+  }
   return *at == '-' && std::from_chars(at + 1, code.end(), range.high).ptr == code.end();
 }
 

@@ -31,8 +31,12 @@ bool run_step(const Element* element, const char* name, ErrorHandler* errh, Step
 struct Router::Private {
   Private(Router* router, Graph graph)
       : graph(std::move(graph)),
-        stop_task([](Task*, void* owner) { return static_cast<Router*>(owner)->serve_stop_requests(), true; },
-                  router) {}
+        stop_task(
+            [](Task*, void* owner) {
+              static_cast<Router*>(owner)->serve_stop_requests();
+              return true;
+            },
+            router) {}
 
   Graph graph;
   Wiring wiring;

@@ -34,10 +34,8 @@ struct Tally {
 
   bool reaches_threshold(uint64_t more) const { return total + more >= threshold && !called; }
 
-  void add(uint64_t more) {
-    const bool reached = reaches_threshold(more);
-    total += more;
-    if (likely(!reached)) return;
+  void call_if_due() {
+    if (likely(!reaches_threshold(0))) return;
     called = true;
     call.call_write(ErrorHandler::default_handler());
   }
@@ -125,8 +123,10 @@ class Counter final : public Element {
 
   void count(uint64_t packets, uint64_t bytes) {
     update_rates();
-    _packets.add(packets);
-    _bytes.add(bytes);
+    _packets.total += packets;
+    _bytes.total += bytes;
+    _packets.call_if_due();
+    _bytes.call_if_due();
   }
 
   void update_rates() {
@@ -144,7 +144,8 @@ class Counter final : public Element {
   }
 
   double rate_of(const Tally& tally, int scale) {
-    return update_rates(), std::round(tally.rate * scale * 100) / 100;
+    update_rates();
+    return std::round(tally.rate * scale * 100) / 100;
   }
   double packet_rate() { return rate_of(_packets, 1); }
   double byte_rate() { return rate_of(_bytes, 1); }

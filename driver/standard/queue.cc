@@ -62,7 +62,10 @@ class Queue final : public Element {
   PacketBatch* pull_batch(int, unsigned max) override {
     const OptionalLock::Guard guard(_lock);
     // The puller sleeps only once it finds nothing, so that a queue hovering near empty does not thrash.
-    if (!_packets) return _nonempty.sleep(), nullptr;
+    if (!_packets) {
+      _nonempty.sleep();
+      return nullptr;
+    }
     PacketBatch* batch = _packets;
     _packets = cut(batch, max);
     _nonfull.wake();

@@ -48,15 +48,23 @@ class RatedSource final : public RepeatingSource {
   static constexpr double catch_up_seconds = 0.02;
 
   PacketBatch* generate(unsigned max) override {
-    if (at_limit()) return finish(), nullptr;
+    if (at_limit()) {
+      finish();
+      return nullptr;
+    }
     const Timestamp now = Timestamp::recent_steady();
     // A pulled source may be asked from threads whose clocks were read at different times.
     if (_filled_at && now > _filled_at)
       _tokens = std::min(_tokens + (now - _filled_at).doubleval() * _rate, 1 + catch_up_seconds * _rate);
     _filled_at = std::max(_filled_at, now);
-    if (!_rate) return wait_until(now + Timestamp::make_sec(3600)), nullptr;
-    if (_tokens < 1)
-      return wait_until(now + Timestamp::make_nsec(std::llround((1 - _tokens) / _rate * 1e9) + 1)), nullptr;
+    if (!_rate) {
+      wait_until(now + Timestamp::make_sec(3600));
+      return nullptr;
+    }
+    if (_tokens < 1) {
+      wait_until(now + Timestamp::make_nsec(std::llround((1 - _tokens) / _rate * 1e9) + 1));
+      return nullptr;
+    }
 
     PacketBatch* batch = repeat(static_cast<unsigned>(std::min<double>(max, _tokens)));
     if (batch) _tokens -= batch->count();

@@ -17,7 +17,8 @@ void RepeatingSource::add_handlers() {
   add_write_handler("data", [](const String& data, Element* element, void*, ErrorHandler*) {
     auto* self = static_cast<RepeatingSource*>(element);
     self->_data = data.substring(0, longest_packet);
-    return self->compose(), 0;
+    self->compose();
+    return 0;
   });
   add_setting<&RepeatingSource::_length, &RepeatingSource::compose>(this, "length");
   add_setting<&RepeatingSource::_limit, &RepeatingSource::restart>(this, "limit");
@@ -37,7 +38,10 @@ void RepeatingSource::reset() {
 }
 
 PacketBatch* RepeatingSource::repeat(unsigned max) {
-  if (at_limit()) return finish(), nullptr;
+  if (at_limit()) {
+    finish();
+    return nullptr;
+  }
   if (_limit >= 0) max = std::min<uint64_t>(max, _limit - _count);
   const Timestamp now = _timestamp ? Timestamp::recent() : Timestamp();
   // Copies and not clones: most graphs write to their packets, and would then copy anyway.

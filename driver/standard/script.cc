@@ -85,12 +85,15 @@ void Script::add_handlers() {
   set_handler("get", Handler::f_read | Handler::f_read_param,
               [](int, String& data, Element* e, const Handler*, ErrorHandler* errh) {
                 const auto value = as_script(e).lookup(data);
-                return value ? (data = *value, 0) : errh->error("no variable named '%s'", data.c_str());
+                if (!value) return errh->error("no variable named '%s'", data.c_str());
+                data = *value;
+                return 0;
               });
   add_write_handler("set", [](const String& text, Element* e, void*, ErrorHandler* errh) {
     String variable, value;
     if (!cp_keyword(text, &variable, &value)) return errh->error("expected a variable's name and a value");
-    return as_script(e)._variables[variable] = value, 0;
+    as_script(e)._variables[variable] = value;
+    return 0;
   });
   add_write_handler("step", [](const String& text, Element* e, void*, ErrorHandler* errh) {
     int steps = 1;
@@ -106,7 +109,8 @@ void Script::add_handlers() {
     if (!script.has_label(label)) return errh->error("there is no label '%s'", label.c_str());
     script._ended = false;
     script.jump(label);
-    return script.run(errh), 0;
+    script.run(errh);
+    return 0;
   });
   for (const Instruction& instruction : _program)
     if (instruction.operation == Operation::export_)
@@ -125,8 +129,11 @@ int Script::initialize(ErrorHandler* errh) {
   _steps_awaited = 1;
   _timer.schedule_now();
   if (_type == Type::driver)
-    router()->add_stop_hook(this,
-                            [](Element* e) { return !as_script(e)._ended && (as_script(e).step(), true); });
+    router()->add_stop_hook(this, [](Element* e) {
+      if (as_script(e)._ended) return false;
+      as_script(e).step();
+      return true;
+    });
   return errh->nerrors() ? -1 : 0;
 }
 
@@ -178,14 +185,8 @@ void Script::execute(const Instruction& instruction) {
     case Operation::print:
     case Operation::printn:
       return print(instruction);
-    case Operation::read: {
-      String call = text();
-      const int errors = _errh->nerrors();
-      const String value = HandlerCall::call_read(qualify(call), this, _errh);
-      if (_errh->nerrors() == errors)
-        click_chatter("%s:\n%s\n", cp_shift_spacevec(call).c_str(), value.c_str());
-      break;
-    }
+    case Operation::read:
+      return report(text());
     case Operation::write:
       _variables["?"] = String(HandlerCall::call_write(qualify(text()), this, _errh));
       break;
@@ -216,13 +217,11 @@ void Script::execute(const Instruction& instruction) {
 
 void Script::jump(const String& label) {
   ++_jumps;
-  if (const auto found = _labels.find(label); found != _labels.end())
+  if (const auto found = _labels.find(label); found != _labels.end()) {
     _next = found->second;
-  else if (label == "loop" || label == "begin")
-    _next = 0;
-  else
-    _next = _program.size();
-  if (_labels.contains(label)) return;
+    return;
+  }
+  _next = label == "loop" || label == "begin" ? 0 : _program.size();
   if (label == "stop" && _type != Type::driver) router()->please_stop_driver();
   if (label == "error" && _errh) _errh->error("error");
 }
@@ -236,6 +235,17 @@ void Script::block(const Instruction& instruction) {
     _steps_awaited = 1;
     _timer.schedule_after(delay);
   }
+}
+
+void Script::report(const String& description) {
+  HandlerCall call(qualify(description));
+  const int errors = _errh->nerrors();
+  call.initialize_read(this, _errh);
+  const String value = call.call_read(_errh);
+  if (_errh->nerrors() > errors) return;
+  const String& owner = call.element()->name();
+  click_chatter("%s%s%s:\n%s\n", owner.c_str(), owner ? "." : "", call.handler()->name().c_str(),
+                value.c_str());
 }
 
 void Script::print(const Instruction& instruction) {
@@ -261,7 +271,10 @@ void Script::print(const Instruction& instruction) {
 
 String Script::text_of(const String& text, bool unquote) {
   const auto expanded = expand(text);
-  if (!expanded) return _errh->error("variables expand too far or are nested too deep"), String();
+  if (!expanded) {
+    _errh->error("variables expand too far or are nested too deep");
+    return String();
+  }
   return unquote ? cp_unquote(*expanded) : *expanded;
 }
 

@@ -84,6 +84,7 @@ class Script : public Element, private Variables {
 
   void run(ErrorHandler* errh);
   void execute(const Instruction& instruction);
+  void report(const String& description);
   void print(const Instruction& instruction);
   void block(const Instruction& instruction);
   void jump(const String& label);

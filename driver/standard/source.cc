@@ -54,7 +54,10 @@ void PacketSource::wake() {
 }
 
 PacketBatch* PacketSource::next_batch(unsigned max) {
-  if (!_active || _finished) return _nonempty.sleep(), nullptr;
+  if (!_active || _finished) {
+    _nonempty.sleep();
+    return nullptr;
+  }
   PacketBatch* batch = generate(max);
   if (batch) _count += batch->count();
   return batch;

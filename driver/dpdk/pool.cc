@@ -1,0 +1,80 @@
+#include "driver/dpdk/pool.hh"
+
+#include <rte_devargs.h>
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+#include <rte_mbuf_pool_ops.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <click/error.hh>
+
+namespace flowkeel::driver {
+namespace {
+
+constexpr char pool_name[] = "flowkeel";
+
+/// True if no device or other process will reach into an mbuf, so that mbufs may lie outside DPDK's memory.
+bool every_port_copies() {
+  constexpr std::string_view copying[] = {"net_af_packet", "net_memif", "net_null", "net_pcap", "net_tap"};
+  uint16_t id = 0;
+  RTE_ETH_FOREACH_DEV(id) {
+    rte_eth_dev_info info{};
+    if (rte_eth_dev_info_get(id, &info) < 0) return false;
+    if (std::find(std::begin(copying), std::end(copying), info.driver_name) == std::end(copying))
+      return false;
+    const rte_devargs* arguments = rte_dev_devargs(info.device);
+    if (arguments && arguments->args && strstr(arguments->args, "zero-copy=yes")) return false;
+  }
+  return true;
+}
+
+// With --no-huge, DPDK gives each mbuf a 4 KiB page of its own. Every packet then costs a TLB miss, and all
+// headers compete for a few cache sets. This packs the mbufs into transparent huge pages instead.
+rte_mempool* make_packed_pool(unsigned mbufs, unsigned cache_size, unsigned buffer_size) {
+  constexpr size_t huge_page = 2 << 20;
+  rte_mempool* pool =
+      rte_mempool_create_empty(pool_name, mbufs, sizeof(rte_mbuf) + buffer_size, cache_size,
+                               sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+  if (!pool) return nullptr;
+  const size_t stride = size_t{pool->header_size} + pool->elt_size + pool->trailer_size;
+  const size_t length = RTE_ALIGN_CEIL(stride * (mbufs + 1), huge_page);
+  auto* memory = static_cast<char*>(aligned_alloc(huge_page, length));
+  if (memory) madvise(memory, length, MADV_HUGEPAGE);
+
+  const auto release = [](rte_mempool_memhdr*, void* block) { free(block); };
+  if (!memory || rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), nullptr) < 0 ||
+      rte_mempool_populate_iova(pool, memory, RTE_BAD_IOVA, length, release, memory) < 0) {
+    free(memory);
+    rte_mempool_free(pool);
+    rte_errno = ENOMEM;
+    return nullptr;
+  }
+  rte_pktmbuf_pool_init(pool, nullptr);
+  rte_mempool_obj_iter(pool, rte_pktmbuf_init, nullptr);
+  return pool;
+}
+
+}  // namespace
+
+rte_mempool* open_pool(const Router& router, ErrorHandler* errh) {
+  if (rte_mempool* pool = rte_mempool_lookup(pool_name)) return pool;
+  const auto* given = static_cast<const PoolSettings*>(router.attachment(pool_settings_attachment));
+  const PoolSettings settings = given ? *given : PoolSettings();
+  const bool packed = !rte_eal_has_hugepages() && every_port_copies();
+
+  for (unsigned mbufs = settings.mbufs ? settings.mbufs : 65535;; mbufs /= 2) {
+    const unsigned cache_size = std::min(settings.cache_size, mbufs / 2);
+    rte_mempool* pool = packed
+                            ? make_packed_pool(mbufs, cache_size, settings.buffer_size)
+                            : rte_pktmbuf_pool_create(pool_name, mbufs, cache_size, 0, settings.buffer_size,
+                                                      static_cast<int>(rte_socket_id()));
+    if (pool) return pool;
+    if (!settings.mbufs && mbufs > 8191) continue;
+    errh->error("cannot allocate %u mbufs: %s. Give DPDK more memory with -m, or DPDKInfo fewer mbufs", mbufs,
+                rte_strerror(rte_errno));
+    return nullptr;
+  }
+}
+
+}  // namespace flowkeel::driver
