@@ -1,6 +1,5 @@
 """`flowkeel lab` and `flowkeel demo`."""
 
-import os
 import signal
 import sys
 from enum import StrEnum
@@ -88,13 +87,7 @@ def execute(
 
     if not (words := command[1:] if command[0] == "--" else command):
         raise InputError("give a command after --")
-    argv = LabState.require(default_directory()).command(host, words)
-    for number in (
-        signal.SIGPIPE,
-        signal.SIGXFSZ,
-    ):  # Python ignores these, and the command would inherit that.
-        signal.signal(number, signal.SIG_DFL)
-    os.execv(argv[0], argv)
+    LabState.require(default_directory()).execute(host, words)
 
 
 @app.command()

@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import NoReturn
 
 from flowkeel.errors import FlowkeelError, NotFoundError, UnavailableError
 from flowkeel.programs import find_program
@@ -109,3 +111,10 @@ class LabState:
         if contained:
             options += [f"--mount={own}/mnt", f"--pid={own}/pid_for_children"]
         return [find_program("nsenter"), *options, "--", *argv]
+
+    def execute(self, host: str, argv: Sequence[str]) -> NoReturn:
+        """Turns this process into a command on a host, so that signals and the exit status need no relay."""
+        command = self.command(host, argv)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)  # Python ignores these, and the command would inherit that.
+        os.execv(command[0], command)

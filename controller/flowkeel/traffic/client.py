@@ -143,10 +143,15 @@ async def main(host: str, port: str, connections: str, arrivals: str) -> None:
     load = Load((host, int(port)))
     opening = asyncio.create_task(load.open(int(connections)))
     arriving = asyncio.create_task(load.arrive(float(arrivals)))
+
+    async def answer(patience: float) -> None:
+        await asyncio.wait([opening], timeout=patience)
+        print(json.dumps(await load.report(patience)), flush=True)
+
+    # Input is read during a report too, so that this process ends as soon as its owner has.
+    tasks = [opening, arriving]
     while line := await commands.readline():
-        await asyncio.wait([opening], timeout=float(line))
-        print(json.dumps(await load.report(float(line))), flush=True)
-    arriving.cancel()
+        tasks.append(asyncio.create_task(answer(float(line))))
 
 
 if __name__ == "__main__":
