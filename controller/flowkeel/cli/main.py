@@ -6,6 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from flowkeel.bench.command import bench
 from flowkeel.cli import chains, daemons, lab
 from flowkeel.cli.common import print_json
 from flowkeel.errors import FlowkeelError
@@ -29,6 +30,7 @@ app.command()(chains.resume)
 app.command()(daemons.controller)
 app.command()(daemons.agent)
 app.command()(lab.demo)
+app.command()(bench)
 app.add_typer(lab.app, name="lab")
 
 

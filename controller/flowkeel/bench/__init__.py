@@ -1,0 +1,1 @@
+"""`flowkeel bench`. docs/benchmarks.md gives the method; `suite.MEASURES` is where a new measure goes."""

@@ -1,0 +1,72 @@
+"""The `bench` command. Like the others, it imports its machinery only when it runs."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flowkeel.cli.common import Json, print_json
+from flowkeel.errors import InputError
+
+
+def bench(
+    measures: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[MEASURE]...", help="nat, protected, memory or failover. By default, all."),
+    ] = None,
+    runs: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=1000, help="Runs of each contender. By default, 3 to 5."),
+    ] = None,
+    fastclick: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="FastClick's install prefix, or its `click`.")
+    ] = None,
+    graph: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For nat: another graph that prints its Mpps.")
+    ] = None,
+    observe: Annotated[
+        int,
+        typer.Option(
+            metavar="SECONDS", min=1, max=86_400, help="For failover: time to watch for false alarms."
+        ),
+    ] = 15,
+    as_json: Json = False,
+) -> None:
+    """Measure speed, memory and failover. Exits with 1 if a target is missed or a run fails."""
+    import tempfile
+
+    from flowkeel.bench import suite
+    from flowkeel.bench.context import Context
+    from flowkeel.hosts import find_host
+
+    names = suite.choose(measures or [])
+    if graph and not (graph.is_file() and os.access(graph, os.R_OK)):
+        raise InputError(f"--graph: {graph} is not a readable file")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="flowkeel-bench-") as scratch:
+        context = Context(
+            fastclick=fastclick and _fastclick_program(fastclick),
+            driver=find_host().program,
+            scratch=Path(scratch),
+            say=lambda step: print(step, file=sys.stderr, flush=True),
+            runs=runs,
+            graph=graph and graph.absolute(),
+            observe=observe,
+        )
+        report = suite.run(names, context)
+    if as_json:
+        print_json(report.document())
+    else:
+        print(report.text())
+    raise typer.Exit(0 if report.passed else 1)
+
+
+def _fastclick_program(path: Path) -> Path:
+    program = path / "bin" / "click" if path.is_dir() else path
+    if not (program.is_file() and os.access(program, os.X_OK)):
+        raise InputError(f"--fastclick: {program} is not a program; give the install prefix or its bin/click")
+    return program.absolute()

@@ -1,0 +1,20 @@
+"""What every measure is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Context:
+    driver: Path
+    scratch: Path
+    """A directory that is removed at the end."""
+    say: Callable[[str], None]
+    """Reports progress."""
+    runs: int | None = None
+    """None leaves it to each measure."""
+    fastclick: Path | None = None
+    graph: Path | None = None
+    observe: float = 15
+    """Seconds for which to watch each profile for false alarms."""

@@ -1,0 +1,114 @@
+"""A chain of one function, whose head and replica each poll a core and meet over DPDK's memif."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flowkeel.bench import dpdk
+from flowkeel.bench.context import Context
+from flowkeel.bench.router import Router, wait_until
+from flowkeel.control import layout
+from flowkeel.errors import FlowkeelError
+
+_FABRIC = {"head": ("02:00:00:00:03:01", "198.19.254.1"), "replica": ("02:00:00:00:03:02", "198.19.254.2")}
+_MEMIF_SOCKET = "memif.sock"
+
+_GRAPH = """
+DPDKInfo({mbufs});
+node :: ChainNode(CHAIN bench, NODE {name}, FUNCTIONS function, ETHER {ether}, IP {ip});
+function :: {function};
+
+source :: FromDPDKDevice(0, PROMISC false, ACTIVE false)
+  -> offered :: Counter -> Strip(14) -> CheckIPHeader(CHECKSUM true) -> [0]node[0] -> Discard;
+Idle -> [1]node[1] -> delivered :: Counter -> Discard;
+FromDPDKDevice(1, PROMISC false) -> [2]node[2] -> ToDPDKDevice(1);
+node[3] -> [0]function[0] -> [3]node;
+node[4] -> [1]function[1] -> [4]node;
+
+// The clock and the counts, read at one instant.
+sample :: Script(TYPE PASSIVE, return $(now) $(offered.count) $(delivered.count));
+"""
+
+
+@dataclass(frozen=True)
+class MemifChain:
+    head: Router
+    replica: Router | None
+
+    @property
+    def routers(self) -> list[Router]:
+        return [self.head, self.replica] if self.replica else [self.head]
+
+    def holds(self, flows: int) -> bool:
+        """Whether every copy has at least this many."""
+        return all(int(router.read("function.count")) >= flows for router in self.routers)
+
+    def is_ready(self) -> bool:
+        """Whether the head may emit, with exactly the members that it should have, in sync."""
+        role = _role(self.head)
+        synced = [member["node"] for member in role.get("members", ()) if member["synced"]]
+        return bool(role.get("lease")) and synced == [router.name for router in self.routers[1:]]
+
+    def verify(self, flows: int) -> None:
+        """Stops the input. Raises unless every copy holds exactly these flows, and all are the same."""
+        self.head.write("source.active", "false")
+        wait_until(lambda: self.is_ready() and _role(self.head)["held"] == 0, "the replica to catch up")
+        if self.replica:
+            self.head.write("node.audit", 1)
+            wait_until(lambda: all("audit" in _role(router) for router in self.routers), "the audit")
+            if _role(self.head)["audit"] != _role(self.replica)["audit"]:
+                raise FlowkeelError("the replica's state differs from the head's")
+        for router in self.routers:
+            if (count := int(router.read("function.count"))) != flows:
+                raise FlowkeelError(f"the {router.name} holds {count} of {flows} flows")
+
+
+@contextmanager
+def start_chain(
+    context: Context, function: str, capture: Path, *, endless: bool, protected: bool
+) -> Iterator[MemifChain]:
+    """Yields a chain that is ready, and whose input starts when `source.active` is written."""
+    (context.scratch / _MEMIF_SOCKET).unlink(missing_ok=True)
+    cores = dpdk.cores(2 if protected else 1)
+    with ExitStack() as stack:
+
+        def start(name: str, core: int, source: str, role: str, mbufs: int) -> Router:
+            ether, ip = _FABRIC[name]
+            # memif wants a path that is both absolute and short.
+            memif = f"net_memif0,role={role},socket=/proc/self/cwd/{_MEMIF_SOCKET},socket-abstract=no"
+            graph = _GRAPH.format(name=name, ether=ether, ip=ip, function=function, mbufs=mbufs)
+            return stack.enter_context(Router.start(context, name, core, [source, memif], graph))
+
+        # An endless capture is kept in mbufs.
+        source, mbufs = dpdk.replay(capture, endless=endless), 131_071 if endless else 16_383
+        head = start("head", cores[0], source, "server", mbufs)
+        replica = start("replica", cores[1], "net_null0", "client", 16_383) if protected else None
+        chain = MemifChain(head, replica)
+        _assign_roles(chain)
+        yield chain
+
+
+def _assign_roles(chain: MemifChain) -> None:
+    """As a controller does: the replica joins as a learner, and is listed as a replica once in sync."""
+    members = tuple(layout.Member(node=router.name, since=1) for router in chain.routers[1:])
+    group = layout.Group(name="function", head=chain.head.name, term=1, fresh=True)
+    nodes = tuple(_describe(chain.routers))
+    for epoch, standing in enumerate(("learners", "replicas"), 1):
+        plan = layout.Layout(
+            epoch=epoch, nodes=nodes, functions=(group.model_copy(update={standing: members}),)
+        )
+        for router in chain.routers:
+            router.write("node.layout", plan.model_dump_json(by_alias=True, exclude_none=True))
+        wait_until(chain.is_ready, "the chain to be ready")
+
+
+def _describe(routers: Sequence[Router]) -> Iterator[layout.Router]:
+    for router in routers:
+        ether, ip = _FABRIC[router.name]
+        yield layout.Router(name=router.name, incarnation=router.status()["incarnation"], ether=ether, ip=ip)
+
+
+def _role(router: Router) -> dict[str, Any]:
+    return dict(router.status()["functions"][0])

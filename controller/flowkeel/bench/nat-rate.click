@@ -1,0 +1,1 @@
+../../../conf/nat-rate.click

@@ -1,0 +1,94 @@
+"""What replication costs: a function with a replica on another core, against the same graph with none."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from flowkeel.bench.context import Context
+from flowkeel.bench.flows import POOL, capture
+from flowkeel.bench.memif_chain import start_chain
+from flowkeel.bench.results import Result, Target
+from flowkeel.bench.router import Router, wait_until
+from flowkeel.bench.runs import Contender, alternate
+from flowkeel.errors import FlowkeelError
+
+RUNS = 5
+FLOWS = (1000, 60_000)
+FUNCTIONS = {"NAT": f"NAT(ADDRESS {POOL[0]})", "Monitor": "Monitor"}
+TARGETS = {"NAT": Target("ratio", ">=", 0.85)}
+
+WARM_UP, WINDOW = 0.2, 0.8
+
+
+@dataclass(frozen=True)
+class Counts:
+    seconds: float
+    offered: int
+    delivered: int
+    """Packets that left the chain."""
+    log_bytes: int
+
+    @classmethod
+    def read(cls, head: Router) -> "Counts":
+        now, offered, delivered = head.read("sample.run").split()
+        return cls(float(now), int(offered), int(delivered), head.status()["counters"]["log_bytes_sent"])
+
+    def __sub__(self, earlier: "Counts") -> "Counts":
+        return Counts(
+            self.seconds - earlier.seconds,
+            self.offered - earlier.offered,
+            self.delivered - earlier.delivered,
+            self.log_bytes - earlier.log_bytes,
+        )
+
+    def mpps(self) -> float:
+        return self.delivered / self.seconds / 1e6
+
+    def nanoseconds(self) -> float:
+        return self.seconds / self.delivered * 1e9
+
+    def log_bytes_each(self) -> float:
+        return self.log_bytes / self.delivered
+
+    def undelivered_percent(self) -> float:
+        # Packets that were waiting when the window began can make the difference negative.
+        return max(0, self.offered - self.delivered) / self.offered * 100
+
+
+def measure(context: Context) -> Iterator[Result]:
+    for name, function in FUNCTIONS.items():
+        for flows in FLOWS:
+            title = f"{name} with a replica on another core, {flows:,} flows"
+            context.say(title)
+            on = Contender("protected", partial(run, context, function, flows, protected=True))
+            off = Contender("unprotected", partial(run, context, function, flows, protected=False))
+            alternate(context.runs or RUNS, context.say, on, off)
+            yield Result(
+                f"protected.{name.lower()}.{flows}",
+                title,
+                on.figure("Mpps", Counts.mpps),
+                off.figure("Mpps", Counts.mpps),
+                TARGETS.get(name),
+                [
+                    on.figure("ns/packet", Counts.nanoseconds),
+                    off.figure("ns/packet", Counts.nanoseconds),
+                    on.figure("bytes/packet", Counts.log_bytes_each, "log"),
+                    on.figure("%", Counts.undelivered_percent, "input dropped"),
+                ],
+            )
+
+
+def run(context: Context, function: str, flows: int, *, protected: bool, window: float = WINDOW) -> Counts:
+    packets = capture(context.scratch, flows)
+    with start_chain(context, function, packets, endless=True, protected=protected) as chain:
+        chain.head.write("source.active", "true")
+        wait_until(lambda: chain.holds(flows), f"every copy to hold {flows} flows")
+        time.sleep(WARM_UP)
+        before = Counts.read(chain.head)
+        time.sleep(window)
+        counts = Counts.read(chain.head) - before
+        chain.verify(flows)
+    if counts.delivered == 0 or counts.offered == 0:
+        raise FlowkeelError("no packet passed through the chain")
+    return counts

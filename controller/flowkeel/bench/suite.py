@@ -1,0 +1,32 @@
+"""The measures, and running a choice of them."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from flowkeel.bench import memory, nat, protected
+from flowkeel.bench.context import Context
+from flowkeel.bench.hardware import Hardware
+from flowkeel.bench.report import Report
+from flowkeel.bench.results import Result
+from flowkeel.errors import InputError
+
+MEASURES: dict[str, Callable[[Context], Iterable[Result]]] = {
+    "nat": nat.measure,
+    "protected": protected.measure,
+    "memory": memory.measure,
+}
+
+
+def choose(names: Sequence[str]) -> list[str]:
+    """Those named, once each, or else all."""
+    if unknown := [name for name in names if name not in MEASURES]:
+        raise InputError(f"there is no measure {unknown[0]!r}: choose from {', '.join(MEASURES)}")
+    return list(dict.fromkeys(names or MEASURES))
+
+
+def run(names: Sequence[str], context: Context) -> Report:
+    began, hardware = time.monotonic(), Hardware.detect()
+    if hardware.load > hardware.cores / 2:
+        context.say(f"The load average is {hardware.load:g}. On a busy machine these figures mean little.")
+    results = [result for name in names for result in MEASURES[name](context)]
+    return Report(hardware, results, time.monotonic() - began)
