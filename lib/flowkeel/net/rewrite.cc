@@ -8,6 +8,8 @@ void rewrite_echo(uint8_t* message, const FlowKey& to) {
   uint8_t* field = message + icmp::kIdentifier;
   adjust_checksum(message + icmp::kChecksum, difference(load<uint16_t>(field), identifier.raw));
   store(field, identifier);
+  // A reply may now be all zeros, and then only the other form of zero is a valid checksum (RFC 1624, 3).
+  if (load<uint64_t>(message) == 0) store<uint16_t>(message + icmp::kChecksum, 0xffff);
 }
 
 void rewrite_quoted(std::span<uint8_t> quoted, const FlowKey& to) {
