@@ -22,16 +22,21 @@ inline Drop ConnectionFilter::decide(Direction direction, const Work& work) {
   if (flow.kind == Flow::kIcmpError) return Drop::kNone;
 
   if (flow.kind == Flow::kTcp) {
-    // Reusing a closed connection's ports is a new connection, whichever end does it.
-    if (entry->progress.closed() && TcpProgress::opens(flow.tcp_flags) &&
+    // Once the handshake is over, a SYN asks for a new connection on the same ports, whichever end sends it.
+    if (TcpProgress::opens(flow.tcp_flags) && (entry->progress.closed() || entry->progress.established()) &&
         !rules.accepts(direction, flow.key)) {
       return Drop::kPolicy;
     }
     TcpProgress next = entry->progress.after(flow, index(direction), TcpProgress::Evidence::kAck);
     if (next != entry->progress) connections.update(entry, {entry->flow, next}, next.timeout(timeouts));
-  } else if (flow.kind == Flow::kEcho || (flow.kind == Flow::kOther && flow.key.protocol() == ip::kIcmp)) {
-    // These share a key with the replies to a ping whose identifier is 0, and must not pass as such.
-    if (!rules.accepts(direction, flow.key)) return Drop::kPolicy;
+  } else if (flow.key.protocol() == ip::kIcmp && flow.key.ports() == 0) {
+    // A ping whose identifier is 0 shares its key with pings the other way, and with other ICMP messages.
+    if (flow.kind == Flow::kEchoReply) {
+      Direction asked = direction == Direction::kForward ? Direction::kReverse : Direction::kForward;
+      if (!rules.accepts(asked, flow.key.reversed())) return Drop::kNoFlow;
+    } else if (!rules.accepts(direction, flow.key)) {
+      return Drop::kPolicy;
+    }
   }
   connections.touch(entry);
   return Drop::kNone;
