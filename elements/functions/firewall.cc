@@ -14,7 +14,7 @@ int Firewall::configure(Vector<String>& conf, ErrorHandler* errh) {
 
   for (const String& line : lines) {
     if (auto error = _filter.rules.parse(view(cp_unquote(line))))
-      return errh->error("RULE: %s", error->cause.c_str());
+      return errh->error("RULE '%s': %s", cp_unquote(line).c_str(), error->cause.c_str());
   }
   if (!path.empty()) {
     std::string text;

@@ -70,11 +70,21 @@ class RuleParser {
     return take_value(parse_number(word_, 255), "a protocol number from 0 to 255");
   }
 
+  Prefix prefix() {
+    std::optional<Prefix> prefix = parse_prefix(word_);
+    // An interface's address is often pasted with its length, when only that host is meant.
+    if (prefix && (prefix->address.raw & ~prefix->mask()) != 0) {
+      fail("the host " + to_string(prefix->address) + " or the network " +
+           to_string(Ipv4{prefix->address.raw & prefix->mask()}) + "/" + std::to_string(prefix->length));
+    }
+    return take_value(prefix, "'any', an IPv4 address or a prefix");
+  }
+
   Rule::End end(const Rule& rule) {
     Rule::End end;
     bool has_port = take("port");
     if (!has_port) {
-      if (!take("any")) end.prefix = take_value(parse_prefix(word_), "'any', an IPv4 address or a prefix");
+      if (!take("any")) end.prefix = prefix();
       has_port = take("port");
     }
     if (!has_port) return end;
