@@ -105,8 +105,10 @@ inline Drop Gateway::check(std::span<uint8_t>& packet, bool& answered) {
 
 void Gateway::refuse(Bytes packet, uint8_t type, uint8_t code, uint16_t mtu) {
   if (errors_allowed_ == 0 || !host_.active()) return;
+  Datagram error = icmp_error(packet, own_address_for(load<Ipv4>(&packet[ip::kSource])), type, code, mtu);
+  if (error.empty()) return;
   errors_allowed_--;
-  send(icmp_error(packet, own_address_for(load<Ipv4>(&packet[ip::kSource])), type, code, mtu));
+  send(error);
 }
 
 void Gateway::write_header(uint8_t* header, const Mac& to, const Mac& from, Be16 type) const {
@@ -128,8 +130,13 @@ bool Gateway::prepare(Bytes packet, uint8_t* header) {
   if (Drop drop = ip::check_lengths(packet); drop != Drop::kNone) [[unlikely]]
     return dropped(drop);
   if (packet.size() > settings_.mtu) [[unlikely]] {
+    packet = packet.first(ip::length(packet.data()));
+    if (packet.size() <= settings_.mtu) {
+      send(packet);  // only a trailer was too much
+      return false;
+    }
     if ((ip::fragment_field(packet.data()) & ip::kDontFragment) != 0) return dropped(Drop::kTooBig);
-    std::vector<Datagram> pieces = fragments(packet.first(ip::length(packet.data())), settings_.mtu);
+    std::vector<Datagram> pieces = fragments(packet, settings_.mtu);
     for (const Datagram& piece : pieces) send(piece);
     return pieces.empty() && dropped(Drop::kMalformed);
   }
@@ -168,7 +175,9 @@ void Gateway::receive_arp(Bytes message, bool to_us) {
 
   // Dormant nodes listen too, so that they know some neighbours by the time they are promoted.
   if (sender.routable()) {
-    for (const Datagram& packet : neighbours_.learn(sender, sender_mac, for_us, host_.now())) send(packet);
+    // An address that is no next hop would only take the place of one that is.
+    bool add = for_us && next_hop(sender) == sender;
+    for (const Datagram& packet : neighbours_.learn(sender, sender_mac, add, host_.now())) send(packet);
   }
   if (for_us && operation == kArpRequest && host_.active()) {
     send_arp(kArpReply, load<Ipv4>(&message[kArpSize - sizeof(Ipv4)]), sender_mac, sender);
