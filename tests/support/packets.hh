@@ -22,14 +22,37 @@ inline unsigned plain_checksum(Bytes bytes, unsigned sum = 0) {
   return ~sum & 0xffff;
 }
 
+inline size_t header_length(const Buffer& packet) { return (packet[0] & 0xf) * size_t{4}; }
+
 inline unsigned transport_checksum(const Buffer& packet) {
-  Bytes transport = Bytes(packet).subspan(20);
+  Bytes transport = Bytes(packet).subspan(header_length(packet));
   unsigned pseudo = (~plain_checksum(Bytes(packet).subspan(12, 8)) & 0xffff) + packet[9] + transport.size();
   return plain_checksum(transport, packet[9] == ip::kIcmp ? 0 : pseudo);
 }
 
 inline bool checksums_hold(const Buffer& packet) {
-  return plain_checksum(Bytes(packet).first(20)) == 0 && transport_checksum(packet) == 0;
+  return plain_checksum(Bytes(packet).first(header_length(packet))) == 0 && transport_checksum(packet) == 0;
+}
+
+// For a packet whose IP header has been edited.
+inline Buffer resealed(Buffer packet) {
+  put16(packet, 10, 0);
+  put16(packet, 10, plain_checksum(Bytes(packet).first(header_length(packet))));
+  return packet;
+}
+
+// The length of `options` is a multiple of four.
+inline Buffer with_options(Buffer packet, const Buffer& options) {
+  packet.insert(packet.begin() + 20, options.begin(), options.end());
+  packet[0] += options.size() / 4;
+  put16(packet, 2, packet.size());
+  return resealed(packet);
+}
+
+// `field` holds the flags and the fragment offset.
+inline Buffer with_fragment_field(Buffer packet, unsigned field) {
+  put16(packet, 6, field);
+  return resealed(packet);
 }
 
 inline Buffer ip_packet(Ipv4 from, Ipv4 to, uint8_t protocol, const Buffer& transport, size_t checksum_at) {
@@ -55,10 +78,10 @@ struct End {
 };
 
 inline End source_of(const Buffer& packet) {
-  return {load<Ipv4>(&packet[12]), load<Be16>(&packet[20]).value()};
+  return {load<Ipv4>(&packet[12]), load<Be16>(&packet[header_length(packet)]).value()};
 }
 inline End destination_of(const Buffer& packet) {
-  return {load<Ipv4>(&packet[16]), load<Be16>(&packet[22]).value()};
+  return {load<Ipv4>(&packet[16]), load<Be16>(&packet[header_length(packet) + 2]).value()};
 }
 
 inline Buffer with_ports(End from, End to, size_t header, const Buffer& payload) {
@@ -88,6 +111,12 @@ inline Buffer icmp_packet(Ipv4 from, Ipv4 to, uint8_t type, uint16_t identifier,
   put16(transport, 4, identifier);
   transport.insert(transport.end(), body.begin(), body.end());
   return ip_packet(from, to, ip::kIcmp, transport, 2);
+}
+
+// A "destination unreachable" that quotes at most `quoted` bytes of `cause`.
+inline Buffer error_packet(Ipv4 from, const Buffer& cause, size_t quoted = 548) {
+  Buffer body(cause.begin(), cause.begin() + std::min(quoted, cause.size()));
+  return icmp_packet(from, load<Ipv4>(&cause[12]), icmp::kUnreachable, 0, body);
 }
 
 }  // namespace flowkeel::test
