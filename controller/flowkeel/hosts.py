@@ -39,7 +39,8 @@ class ClickHost:
         """The environment in which the graph in `directory` finds its packages."""
         shipped = sorted({str(package.parent) for package in directory.glob("files/*/*.uo")})
         # An empty last component stands for the host's own search path.
-        path = [*shipped, *map(str, self.package_dirs), os.environ.get("CLICKPATH", "")]
+        chosen = [os.path.realpath(entry) for entry in os.environ.get("CLICKPATH", "").split(":") if entry]
+        path = [*shipped, *chosen, *map(str, self.package_dirs), ""]
         return os.environ | {"CLICKPATH": ":".join(path)}
 
     def check_command(self, file: str) -> list[str]:

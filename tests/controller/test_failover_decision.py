@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from flowkeel.control.failover import GRACE, Failover, Probe, Propose, Resend, Wake
+from flowkeel.control.failover import GRACE, Failover, Probe, Propose, Resend, Save, Wake
 from flowkeel.control.health import assess
 from flowkeel.control.layout import Layout, Router, RouterEvent, RouterStatus
 from flowkeel.control.placement import Policy, first_layout
@@ -42,6 +42,7 @@ class World:
         self.cuts = set()  # (sender, receiver)
         self.log_cuts = {}
         self.synced = set()  # (function, member, term)
+        self.complete = set()  # (function, member), in any term
         self.copying_since = {}
         self.history = []
         self.store_works = True
@@ -50,7 +51,8 @@ class World:
             self.boot(f"n{number}")
             self.later(self.random.uniform(0, 0.01), self._beat, f"n{number}")
         routers = [node.router for node in self.nodes.values()]
-        self.machine = Failover(self.policy, first_layout(self.policy, routers, 1))
+        self.stored = self.first_layout = first_layout(self.policy, routers, 1)
+        self.machine = Failover(self.policy, self.stored)
         self.run(1)
         assert self.status.ready
 
@@ -76,7 +78,7 @@ class World:
         self.cuts |= {(first, second), (second, first)}
 
     def restart_controller(self):
-        self.machine = Failover(self.policy, self.machine.layout, paused=self.machine.paused)
+        self.machine = Failover(self.policy, self.stored, paused=self.machine.paused)
 
     # Looking.
 
@@ -118,9 +120,12 @@ class World:
             match effect:
                 case Propose() if self.store_works:
                     self._check(self.machine.layout, effect.layout)
+                    self.stored = effect.layout
                     self.machine.adopt(effect, self.now)
                     self.history += effect.reasons
                     self._perform([Resend(name) for name in self.nodes])
+                case Save(layout):
+                    self.stored = layout
                 case Resend(name):
                     self._transmit(name, "down", lambda n=name, to=self.machine.layout: self._install(n, to))
                 case Probe(names):
@@ -136,7 +141,7 @@ class World:
         for before, after in zip(old.functions, new.functions, strict=True):
             assert len(set(after.nodes)) == len(after.nodes) <= self.policy.replicas + 1
             assert set(after.nodes) <= set(new.names)
-            holders = {m for m in before.members if m in before.replicas or self._has_synced(before, m)}
+            holders = {member for member in before.members if (before.name, member) in self.complete}
             assert set(after.replicas) <= holders
             for member in after.members:
                 assert member.since == new.epoch or new.router(member.node) == old.router(member.node)
@@ -194,6 +199,7 @@ class World:
                 flowing = self._reaches(name, member.node) and (name, member.node) not in self.log_cuts
                 if flowing and self.now - self.copying_since.setdefault(key, self.now) >= COPY_TIME:
                     self.synced.add(key)
+                    self.complete.add(key[:2])
 
     def _report(self, name):
         node = self.nodes[name]
@@ -353,11 +359,23 @@ def test_the_last_copy_is_given_up_at_once_when_its_router_has_ended():
 
 def test_a_restarted_controller_asks_learners_before_it_gives_up_state():
     world = World()
+    world.stored = world.first_layout
     world.restart_controller()
     assert world.machine.gone("n3", world.now) == []
     world.stop("n3")
     world.run(1)
     assert (world.events("promoted"), world.events("state_lost")) == (["nat"], [])
+
+
+def test_a_restarted_controller_remembers_who_caught_up():
+    world = World()
+    world.nodes["n1"].connected = False
+    world.restart_controller()
+    world.exit("n3")
+    world.run(2 * GRACE)
+    world.nodes["n1"].connected = True
+    world.run(2)
+    assert (world.status.protected, world.events("state_lost")) == (True, [])
 
 
 def test_a_lost_agent_alone_moves_nothing():

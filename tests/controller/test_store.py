@@ -20,7 +20,9 @@ def revision(root):
 def path(tmp_path, revision):
     with closing(Store(tmp_path / "store.db")) as store:
         store.add_revision(revision, Layout(epoch=1), WHY)
-        store.add_layout("campus", Layout(epoch=2), [WHY])
+        store.add_layout("campus", Layout(epoch=2, min_replicas=1), [WHY])
+        store.update_layout("campus", Layout(epoch=2))
+        store.update_layout("campus", Layout(epoch=1))
         store.set_paused("campus", True, WHY)
     return tmp_path / "store.db"
 

@@ -7,7 +7,7 @@ Nothing here does I/O or reads a clock. A proposal takes effect only when the ca
 import math
 from dataclasses import dataclass
 
-from flowkeel.control.layout import Group, Layout, Member, Reason, Router, RouterEvent, RouterStatus
+from flowkeel.control.layout import Group, Layout, Reason, Router, RouterEvent, RouterStatus
 from flowkeel.control.placement import Amendment, Policy, amend
 from flowkeel.control.suspicion import Accusation, Suspicions
 from flowkeel.names import MAX_NODES
@@ -36,6 +36,13 @@ class Propose:
 
 
 @dataclass(frozen=True)
+class Save:
+    """Store the current layout again, as learners have become replicas. Nodes need not hear of it."""
+
+    layout: Layout
+
+
+@dataclass(frozen=True)
 class Resend:
     """Send the current layout to a node that lacks it."""
 
@@ -56,7 +63,7 @@ class Wake:
     at: float
 
 
-Effect = Propose | Resend | Probe | Wake
+Effect = Propose | Save | Resend | Probe | Wake
 
 
 @dataclass(frozen=True)
@@ -80,6 +87,15 @@ class _Node:
     """When the router that the layout names was found to have ended."""
 
 
+_Membership = tuple[str, int, str, int]
+"""Function, term, node and `since`."""
+
+
+def _synced_members(node: str, status: RouterStatus) -> set[_Membership]:
+    own = {(r.name, r.term, node, r.since) for r in status.functions if r.role == "replica" and r.synced}
+    return own | {(r.name, r.term, m.node, m.since) for r in status.functions for m in r.members if m.synced}
+
+
 class Failover:
     def __init__(self, policy: Policy, layout: Layout, *, paused: bool = False) -> None:
         self.policy = policy
@@ -87,7 +103,6 @@ class Failover:
         self.paused = paused
         self._nodes: dict[str, _Node] = {name: _Node() for name in layout.names}
         self._suspicions = Suspicions(policy.detect)
-        self._synced: set[tuple[str, int, Member]] = set()
         self._shunned: dict[tuple[str, str], float] = {}
         self._probed_at = -math.inf
 
@@ -99,26 +114,27 @@ class Failover:
         node.asked_at = None
         listed = self.layout.router(router.name)
         dropped_out = status.epoch == self.layout.epoch and not status.admitted
+        effects: list[Effect] = []
         if listed and (listed.incarnation != router.incarnation or dropped_out):
             self._mark_gone(node, now)
         elif listed:
-            self._learn_synced(router.name, status)
+            effects += self._graduate(_synced_members(router.name, status))
             if status.epoch == self.layout.epoch:
                 node.behind_since = None
                 self._suspicions.record(router.name, [p.name for p in status.peers if p.silent], now)
-        effects = self._decide(now)
         if status.epoch < self.layout.epoch and now - node.resent_at >= _RESEND:
             node.resent_at = now
-            effects.insert(0, Resend(router.name))
-        return effects
+            effects.append(Resend(router.name))
+        return effects + self._decide(now)
 
     def event(self, name: str, event: RouterEvent, now: float) -> list[Effect]:
         if self.layout.router(name) is None or self._nodes[name].gone_since is not None:
             return []
         self._nodes[name].asked_at = None
         if event.event == "synced":
-            self._synced.add((event.function, event.term, Member(node=event.member, since=event.since)))
-        elif event.event == "suspect" and event.epoch == self.layout.epoch:
+            saves = self._graduate({(event.function, event.term, event.member, event.since)})
+            return saves + self._decide(now)
+        if event.event == "suspect" and event.epoch == self.layout.epoch:
             self._suspicions.record(name, event.silent, now)
         return self._decide(now)
 
@@ -151,13 +167,8 @@ class Failover:
         for reason in proposal.reasons:
             if reason.kind == "dropped" and reason.function and reason.node:
                 self._shunned[reason.function, reason.node] = now + SHUN
-        self._synced &= {(g.name, g.term, member) for g in self.layout.functions for member in g.learners}
 
     # Queries.
-
-    def in_sync(self, group: Group, member: Member) -> bool:
-        """Whether a member holds all that its group has committed, and so may be promoted."""
-        return member in group.replicas or (group.name, group.term, member) in self._synced
 
     def fresh_report(self, name: str, now: float) -> Report | None:
         report = self._nodes[name].report if name in self._nodes else None
@@ -188,13 +199,21 @@ class Failover:
         node.gone_since = node.behind_since = None
         self._suspicions.forget(name)
 
-    def _learn_synced(self, name: str, status: RouterStatus) -> None:
-        for role in status.functions:
-            if role.role == "replica" and role.synced:
-                self._synced.add((role.name, role.term, Member(node=name, since=role.since)))
-            for member in role.members:
-                if member.synced:
-                    self._synced.add((role.name, role.term, Member(node=member.node, since=member.since)))
+    def _graduate(self, synced: set[_Membership]) -> list[Effect]:
+        """Lists learners that have caught up as replicas. Their heads already wait for them."""
+        groups = list(self.layout.functions)
+        for index, group in enumerate(groups):
+            if done := tuple(
+                m for m in group.learners if (group.name, group.term, m.node, m.since) in synced
+            ):
+                learners = tuple(member for member in group.learners if member not in done)
+                groups[index] = group.model_copy(
+                    update={"replicas": group.replicas + done, "learners": learners}
+                )
+        if tuple(groups) == self.layout.functions:
+            return []
+        self.layout = self.layout.model_copy(update={"functions": tuple(groups)})
+        return [Save(self.layout)]
 
     # The decision.
 
@@ -223,7 +242,7 @@ class Failover:
         # A node whose agent is away would miss the new epoch, which one more spare is not worth.
         if not (evict or amendment.drop or short or (amendment.admit and not self._any_role(unheard))):
             return self._inquire(open_accusations, now)
-        layout, reasons = amend(self.policy, self.layout, amendment, self.in_sync)
+        layout, reasons = amend(self.policy, self.layout, amendment)
         return [Propose(layout, tuple(reasons))] if reasons else self._inquire(open_accusations, now)
 
     def _any_role(self, names: set[str]) -> bool:
@@ -260,7 +279,7 @@ class Failover:
 
         kept: set[str] = set()
         for group in self.layout.functions:
-            holders = self._holders(group)
+            holders = group.holders
             if not all(name in evict for name in holders):
                 continue
             if not lost.issuperset(holders):
@@ -275,13 +294,10 @@ class Failover:
         reports = [self._nodes[member.node].report for member in group.learners if member.node not in evict]
         return now - since < GRACE and any(report is None or report.time <= since for report in reports)
 
-    def _holders(self, group: Group) -> list[str]:
-        return [group.head, *(member.node for member in group.members if self.in_sync(group, member))]
-
     def _worth(self, name: str) -> tuple[float, ...]:
         """Orders nodes by the harm of losing them. Among equals the newcomer goes, so roles stay put."""
         last_copies = sum(
-            [holder for holder in self._holders(group) if self._nodes[holder].gone_since is None] == [name]
+            [holder for holder in group.holders if self._nodes[holder].gone_since is None] == [name]
             for group in self.layout.functions
         )
         return last_copies, self.layout.heads(name), -self._nodes[name].admitted_at, self.layout.roles(name)

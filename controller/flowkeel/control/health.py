@@ -52,8 +52,8 @@ def _function(
     status = machine.current_status(group.head, now)
     role = status.role(group.name) if status else None
     seen: dict[str, MemberStatus] = {member.node: member for member in role.members} if role else {}
-    replicas = [member.node for member in group.members if machine.in_sync(group, member)]
-    learners = [member.node for member in group.members if member.node not in replicas]
+    replicas = [member.node for member in group.replicas]
+    learners = [member.node for member in group.learners]
 
     if len(group.members) < machine.policy.replicas:
         problems.append(f"{group.name} has {len(group.members)} of {machine.policy.replicas} replicas")

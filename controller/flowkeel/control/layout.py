@@ -40,6 +40,11 @@ class Group(Record):
         return self.replicas + self.learners
 
     @property
+    def holders(self) -> list[str]:
+        """The nodes that have all that was committed."""
+        return [self.head, *(member.node for member in self.replicas)]
+
+    @property
     def nodes(self) -> list[str]:
         return [self.head, *(member.node for member in self.members)]
 

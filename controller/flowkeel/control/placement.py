@@ -1,6 +1,6 @@
 """Who takes which role: at first deployment, and when nodes leave and join."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flowkeel.chain.model import Chain
@@ -56,9 +56,7 @@ class Amendment:
     """(function, node): groups that a node may not join for now."""
 
 
-def amend(
-    policy: Policy, layout: Layout, amendment: Amendment, in_sync: Callable[[Group, Member], bool]
-) -> tuple[Layout, list[Reason]]:
+def amend(policy: Policy, layout: Layout, amendment: Amendment) -> tuple[Layout, list[Reason]]:
     """The next layout and its reasons. No reasons means that there is nothing to change, or no way to."""
     routers = [router for router in layout.nodes if router.name not in amendment.evict]
     routers += amendment.admit
@@ -66,7 +64,7 @@ def amend(
         return layout, []
     draft = _Draft(policy, layout, amendment, [router.name for router in routers])
     for index, group in enumerate(layout.functions):
-        draft.groups[index] = draft.without_leavers(group, in_sync)
+        draft.groups[index] = draft.without_leavers(group)
     for index, group in enumerate(draft.groups):
         draft.groups[index] = draft.with_learners(group)
     changes = {"epoch": draft.epoch, "nodes": tuple(routers), "functions": tuple(draft.groups)}
@@ -86,14 +84,14 @@ class _Draft:
         for router in amendment.admit:
             self.reasons.append(Reason(kind="admitted", node=router.name, message=f"{router.name} joined"))
 
-    def without_leavers(self, group: Group, in_sync: Callable[[Group, Member], bool]) -> Group:
+    def without_leavers(self, group: Group) -> Group:
         staying = []
         for member in group.members:
             if why := self.amendment.drop.get((group.name, member.node)):
                 self._note("dropped", group, member.node, why)
             elif member.node not in self.amendment.evict:
                 staying.append(member)
-        replicas = [member for member in staying if in_sync(group, member)]
+        replicas = [member for member in staying if member in group.replicas]
         learners = tuple(member for member in staying if member not in replicas)
         changes: dict[str, object] = {}
         if group.head in self.amendment.evict and replicas:

@@ -5,9 +5,9 @@ import logging
 import time
 from collections.abc import Mapping
 
-from flowkeel.control.failover import Effect, Failover, Probe, Propose, Resend, Wake
+from flowkeel.control.failover import Effect, Failover, Probe, Propose, Resend, Save, Wake
 from flowkeel.control.health import assess
-from flowkeel.control.layout import Router, RouterEvent, RouterStatus
+from flowkeel.control.layout import Layout, Router, RouterEvent, RouterStatus
 from flowkeel.control.link import AgentLink
 from flowkeel.control.placement import policy_of
 from flowkeel.control.store import Store, StoredChain
@@ -69,6 +69,8 @@ class ChainRunner:
             match effect:
                 case Propose():
                     self._commit(effect)
+                case Save(layout):
+                    self._save(layout)
                 case Resend(node):
                     self._send([node], "layout", layout=self.machine.layout.model_dump_json())
                 case Probe(nodes):
@@ -86,6 +88,12 @@ class ChainRunner:
         self.broadcast()
         for reason in proposal.reasons:
             log.info("%s: epoch %d: %s", self.name, proposal.layout.epoch, reason.message)
+
+    def _save(self, layout: Layout) -> None:
+        try:
+            self._store.update_layout(self.name, layout)
+        except FlowkeelError as error:
+            log.error("%s: %s", self.name, error)  # A restarted controller would learn it from reports.
 
     def _tick(self) -> None:
         if not self._retired:

@@ -115,6 +115,12 @@ class Store:
         with self._transaction():
             self._advance(name, layout, reasons)
 
+    def update_layout(self, name: str, layout: Layout) -> None:
+        """Replaces the layout of the stored epoch."""
+        with self._transaction() as db:
+            query = "UPDATE chains SET layout = ? WHERE name = ? AND epoch = ?"
+            db.execute(query, (layout.model_dump_json(), name, layout.epoch))
+
     def set_paused(self, name: str, paused: bool, reason: Reason) -> None:
         with self._transaction() as db:
             db.execute("UPDATE chains SET paused = ? WHERE name = ?", (paused, name))
@@ -123,10 +129,6 @@ class Store:
     def delete(self, name: str, reason: Reason) -> None:
         with self._transaction() as db:
             db.execute("UPDATE chains SET deleted = 1, paused = 0 WHERE name = ?", (name,))
-            self._record(name, [reason])
-
-    def note(self, name: str, reason: Reason) -> None:
-        with self._transaction():
             self._record(name, [reason])
 
     def history(self, chain: str | None, limit: int) -> list[HistoryEntry]:

@@ -65,13 +65,18 @@ def start_daemon(lab: LabState, host: str, argv: Sequence[str]) -> None:
 
 def processes(lab: LabState, hosts: Collection[str]) -> list[int]:
     """Every process in these hosts' network namespaces, but for the caller."""
-    namespaces = {lab.namespace(host).stat().st_ino for host in hosts}
+    namespaces = {_identity(lab.namespace(host)) for host in hosts}
     found = []
     for entry in Path("/proc").iterdir():
         with suppress(OSError):
-            if entry.name.isdigit() and (entry / "ns/net").stat().st_ino in namespaces:
+            if entry.name.isdigit() and _identity(entry / "ns/net") in namespaces:
                 found.append(int(entry.name))
     return [pid for pid in found if pid != os.getpid()]
+
+
+def _identity(namespace: Path) -> tuple[int, int]:
+    status = namespace.stat()
+    return status.st_dev, status.st_ino
 
 
 def send_signal(pids: Sequence[int], number: signal.Signals) -> None:
