@@ -7,6 +7,7 @@
 #include <rte_mbuf.h>
 
 #include "driver/api/mbuf.hh"
+#include "driver/dpdk/pool.hh"
 
 namespace flowkeel::driver {
 namespace {
@@ -63,6 +64,7 @@ void stop_dpdk() {
   if (!eal_started) return;
   uint16_t port = 0;
   RTE_ETH_FOREACH_DEV(port) rte_eth_dev_close(port);
+  close_pool();
   rte_eal_cleanup();
 }
 

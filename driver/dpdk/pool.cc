@@ -77,4 +77,6 @@ rte_mempool* open_pool(const Router& router, ErrorHandler* errh) {
   }
 }
 
+void close_pool() { rte_mempool_free(rte_mempool_lookup(pool_name)); }
+
 }  // namespace flowkeel::driver

@@ -16,5 +16,7 @@ constexpr char pool_settings_attachment[] = "flowkeel.dpdk.pool";
 
 /// Makes the pool on the first call. Null after an error.
 rte_mempool* open_pool(const Router& router, ErrorHandler* errh);
+/// Once every port is closed.
+void close_pool();
 
 }  // namespace flowkeel::driver

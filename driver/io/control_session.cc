@@ -50,7 +50,8 @@ void ControlSession::receive(std::string_view bytes) {
 }
 
 void ControlSession::sent(size_t count) {
-  if ((_sent += count) < _output.size()) return;
+  _sent += count;
+  if (_sent < _output.size()) return;
   _output.clear();
   _sent = 0;
 }
@@ -129,9 +130,11 @@ void ControlSession::continue_until(const String& line) {
   if (line.trim_space() == _pending->terminator) {
     call(_pending->write, _pending->handler, _pending->data);
     _pending.reset();
-  } else if (size_t((_pending->data += line + "\n").length()) > most_data) {
-    refuse("More than " + String(most_data) + " bytes of data");
+    return;
   }
+  _pending->data += line + "\n";
+  if (size_t(_pending->data.length()) > most_data)
+    refuse("More than " + String(most_data) + " bytes of data");
 }
 
 std::optional<ControlSession::Target> ControlSession::find(const String& name, bool write) {

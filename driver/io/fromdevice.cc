@@ -172,7 +172,8 @@ class FromDevice final : public Element {
 
     const auto* address = reinterpret_cast<const sockaddr_ll*>(start + TPACKET_ALIGN(sizeof slot));
     FOR_EACH_PACKET_SAFE (made.finish(), frame) {
-      if (slot.tp_status & TP_STATUS_VLAN_VALID && !(frame = restore_tag(frame, slot))) continue;
+      if (slot.tp_status & TP_STATUS_VLAN_VALID) frame = restore_tag(frame, slot);
+      if (!frame) continue;
       if (frame->length() > _snaplen) {
         SET_EXTRA_LENGTH_ANNO(frame, frame->length() - _snaplen);
         frame->take(frame->length() - _snaplen);

@@ -154,7 +154,8 @@ class FromDump final : public PacketSource {
     if (_ended) return false;
     if (_sample < 1 && click_random() >= _sample * CLICK_RAND_MAX) return true;
 
-    if (!(_next = Packet::make(bytes, header->caplen))) return true;
+    _next = Packet::make(bytes, header->caplen);
+    if (!_next) return true;
     _next->set_timestamp_anno(time);
     _next->set_mac_header(_next->data());
     SET_EXTRA_LENGTH_ANNO(_next, header->len > header->caplen ? header->len - header->caplen : 0);

@@ -74,7 +74,8 @@ class ToDump final : public Drain {
         _link_type, static_cast<int>(_snaplen),
         _nano ? PCAP_TSTAMP_PRECISION_NANO : PCAP_TSTAMP_PRECISION_MICRO);
     if (!_pcap) return errh->error("out of memory");
-    if (!(_dumper = pcap_dump_open(_pcap, _filename.c_str()))) return errh->error("%s", pcap_geterr(_pcap));
+    _dumper = pcap_dump_open(_pcap, _filename.c_str());
+    if (!_dumper) return errh->error("%s", pcap_geterr(_pcap));
     check_file(_unbuffered);
     return Drain::initialize(errh);
   }

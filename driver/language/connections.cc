@@ -37,7 +37,8 @@ void Parser::parse_connection() {
     // On its own, `a, b :: Class` declares both.
     for (int i = left.size() - 2; i >= 0; --i) {
       if (left[i].type || !left[i].name || !left[i + 1].name) continue;
-      if ((_copied_bytes += left[i + 1].configuration.length()) > limits::expanded_bytes)
+      _copied_bytes += left[i + 1].configuration.length();
+      if (_copied_bytes > limits::expanded_bytes)
         throw GraphError{left[i].where,
                          "the graph expands to more than " + String(limits::expanded_bytes) + " bytes"};
       left[i].type = left[i + 1].type;
@@ -110,7 +111,8 @@ Vector<int> Parser::parse_ports() {
     const int low = parse_port_number(*_lexer);
     const int high = _lexer->accept("-") ? parse_port_number(*_lexer) : low;
     if (high < low) throw GraphError{where, "this range of ports runs backwards"};
-    if ((_nports += high - low + 1) > 2 * limits::connections) throw too_many_connections(where);
+    _nports += high - low + 1;
+    if (_nports > 2 * limits::connections) throw too_many_connections(where);
     for (int port = low; port <= high; ++port) ports.push_back(port);
   } while (_lexer->accept(","));
   _lexer->expect("]");
@@ -142,7 +144,8 @@ void Parser::resolve(Endpoint& endpoint) {
     index = endpoint.name == "input" ? _frame->input : _frame->output;
   } else if (const auto known = _frame->elements.find(endpoint.name); known != _frame->elements.end()) {
     index = known->second;
-  } else if ((endpoint.type = find_class(endpoint.name))) {
+  } else if (const ElementClass* type = find_class(endpoint.name)) {
+    endpoint.type = type;
     endpoint.name = {};
     index = declare(endpoint);
   } else {
@@ -243,7 +246,8 @@ void Parser::connect(const Vector<Endpoint>& from, const Vector<Endpoint>& to, c
   }
 
   const int count = std::max(outputs.size(), inputs.size());
-  if ((_nconnections += count) > limits::connections) throw too_many_connections(arrow.where);
+  _nconnections += count;
+  if (_nconnections > limits::connections) throw too_many_connections(arrow.where);
   for (int i = 0; i < count; ++i) {
     const ElementPort output = outputs[i % outputs.size()], input = inputs[i % inputs.size()];
     _frame->scope->connections.push_back(

@@ -86,8 +86,8 @@ class Flattener {
   using UsedPorts = std::set<int>[2];
 
   static void spend(int64_t& spent, int64_t amount, int limit, const char* what, const Location& where) {
-    if ((spent += amount) > limit)
-      throw GraphError{where, "the graph expands to more than " + String(limit) + what};
+    spent += amount;
+    if (spent > limit) throw GraphError{where, "the graph expands to more than " + String(limit) + what};
   }
 
   String expand(Bindings& bindings, const String& text, const Location& where) {

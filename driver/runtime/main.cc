@@ -15,7 +15,7 @@ using namespace flowkeel::driver;
 
 namespace {
 
-/// While one exists, SIGINT and SIGTERM stop the router. A second signal kills a router that is stuck.
+/// While one exists, SIGINT and SIGTERM stop the router. A second Ctrl-C kills a router that is stuck.
 class StopOnSignal {
  public:
   explicit StopOnSignal(Master& master) {
@@ -23,14 +23,16 @@ class StopOnSignal {
     handle([](int) { _master->stop(); });
   }
   StopOnSignal(const StopOnSignal&) = delete;
-  ~StopOnSignal() { handle(SIG_DFL); }
+  ~StopOnSignal() { handle(SIG_IGN); }
 
  private:
   static void handle(sighandler_t handler) {
     struct sigaction action {};
     action.sa_handler = handler;
+    // SIGTERM often comes twice, to the process and to its group.
+    sigaction(SIGTERM, &action, nullptr);
     action.sa_flags = SA_RESETHAND;
-    for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+    sigaction(SIGINT, &action, nullptr);
   }
   static inline Master* _master = nullptr;
 };

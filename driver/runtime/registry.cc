@@ -126,9 +126,11 @@ std::optional<Source> read_source(const String& path, ErrorHandler* errh) {
   const FileDescriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   ssize_t count = file ? 1 : -1;
   // One chunk past the limit is enough for the lexer to refuse it.
-  for (char chunk[1 << 16]; count > 0 && source.text.length() <= limits::source_bytes;)
-    if ((count = read(file.get(), chunk, sizeof chunk)) > 0)
-      source.text.append(chunk, static_cast<int>(count));
+  while (count > 0 && source.text.length() <= limits::source_bytes) {
+    char chunk[1 << 16];
+    count = read(file.get(), chunk, sizeof chunk);
+    if (count > 0) source.text.append(chunk, static_cast<int>(count));
+  }
   if (count >= 0) return source;
   errh->error("%s: %s", source.file_name.c_str(), strerror(errno));
   return std::nullopt;

@@ -30,7 +30,8 @@ int Selector::remove(int fd, int mask, const Element* element) {
   const std::lock_guard lock(_mutex);
   for (auto watch = _watches.begin(); watch != _watches.end(); ++watch) {
     if (watch->fd != fd || watch->element != element || !(watch->mask & mask)) continue;
-    if (!(watch->mask &= ~mask)) _watches.erase(watch);
+    watch->mask &= ~mask;
+    if (!watch->mask) _watches.erase(watch);
     _changed = true;
     return 0;
   }

@@ -45,7 +45,8 @@ void Wiring::count_ports(const Vector<Element*>& elements, const Graph& graph, E
                      use.count - 1);
       const int count = std::max(use.count, range.low);
       _first_port.push_back(static_cast<int>(total));
-      if ((total += count) > 2 * limits::connections) {
+      total += count;
+      if (total > 2 * limits::connections) {
         errh->lerror(element->landmark(), "the graph has more than %d ports", 2 * limits::connections);
         return;
       }

@@ -57,9 +57,10 @@ int Script::parse_instruction(String text, ErrorHandler* errh) {
   if (found == operations.end()) return errh->error("unknown or unsupported instruction '%s'", word.c_str());
   const Operation operation = found->second == wait && !text ? pause : found->second;
 
-  String name = word;
-  if (operation == set || operation == init || operation == export_ || operation == label || word == "goto")
-    if (!(name = cp_shift_spacevec(text))) return errh->error("'%s' needs a name", word.c_str());
+  const bool named =
+      operation == set || operation == init || operation == export_ || operation == label || word == "goto";
+  const String name = named ? cp_shift_spacevec(text) : word;
+  if (!name) return errh->error("'%s' needs a name", word.c_str());
   if ((operation == read || operation == write) && !text)
     return errh->error("'%s' needs a handler", word.c_str());
   if (Timestamp time; operation == wait && text.find_left('$') < 0 && !TimestampArg().parse(text, time, errh))

@@ -20,7 +20,8 @@ class Wrap : public Element {
   }
   Packet* simple_action(Packet* packet) override {
     WritablePacket* longer = packet->push(_text.length());
-    if (!longer || !(longer = longer->put(_text.length()))) return nullptr;
+    if (longer) longer = longer->put(_text.length());
+    if (!longer) return nullptr;
     memcpy(longer->data(), _text.data(), _text.length());
     memcpy(longer->end_data() - _text.length(), _text.data(), _text.length());
     return longer;
