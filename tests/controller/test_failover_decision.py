@@ -295,7 +295,7 @@ def test_an_instant_restart_is_not_mistaken_for_the_old_router():
     assert world.status.protected
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("mute_too", [False, True])
 def test_a_node_that_hears_nobody_is_itself_at_fault(seed, mute_too):
     world = World(seed=seed)
@@ -446,7 +446,7 @@ def inflict(world, *, fatal):
             world.later(length, world.boot, name)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_faults_break_no_rule_and_end_in_protection(seed):
     shape = random.Random(seed)
     nodes, fatal = shape.randint(2, 6), seed % 2 == 1

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -127,6 +128,30 @@ def test_hooks_keys_and_handlers(start_lab, root, tmp_path, eventually):
     assert key_file.stat().st_mode & 0o777 == 0o600
     public = [(key_file.parent / "router.click").read_text(), lab.api.status(), lab.api.history(), lab.logs()]
     assert key_file.read_text().strip() not in repr(public)
+
+
+def test_a_users_package_is_shipped_to_every_node(start_lab, root, tmp_path):
+    compiler = ["g++", "-std=c++20", "-shared", "-fPIC", f"-I{root}/driver/include"]
+    subprocess.run(
+        [*compiler, root / "tests/driver/sample_package.cc", "-o", tmp_path / "mine.uo"], check=True
+    )
+    (tmp_path / "mine.click").write_text(
+        "elementclass Function { input[0] -> Halve -> [0]output; input[1] -> [1]output }"
+    )
+    shutil.copy(root / "conf/edge.rules", tmp_path)
+    text = (root / "conf/edge.yaml").read_text()
+    (tmp_path / "mine.yaml").write_text(
+        text.replace("type: monitor", "click: mine.click, packages: [mine.uo]")
+    )
+    lab = start_lab(tmp_path / "mine.yaml", spares=0)
+    (tmp_path / "mine.uo").unlink()
+    node = lab.wait_ready().function("mon").active
+    lab.crash(node)
+    lab.wait_ready(without=[node])
+    output = lab.run("client", "ping", "-c5", "-i0.05", "-w30", lab.server).stdout
+    sent, answered = map(int, re.search(r"(\d+) packets transmitted, (\d+) received", output).groups())
+    assert answered == 5
+    assert sent >= 9
 
 
 def test_the_lab_from_the_command_line(flowkeel, root, tmp_path):

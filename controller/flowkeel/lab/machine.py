@@ -57,7 +57,9 @@ def run(lab: LabState, host: str, argv: Sequence[str], script: str = "", *, cont
 def start_daemon(lab: LabState, host: str, argv: Sequence[str]) -> None:
     """The daemon becomes the holder's child."""
     with lab.log_file(host).open("ab") as log:
-        command = lab.command(host, [find_program("setsid"), "--fork", *argv], contained=True)
+        # Entering a mount namespace resets the directory, to which paths in the environment may be relative.
+        detach = [find_program("env"), "--chdir", str(Path.cwd()), find_program("setsid"), "--fork"]
+        command = lab.command(host, [*detach, *argv], contained=True)
         result = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=False)
     if result.returncode != 0:
         raise FlowkeelError(f"cannot start a daemon on the lab's {host}: see {lab.log_file(host)}")

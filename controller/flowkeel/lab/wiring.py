@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+from flowkeel.errors import FlowkeelError
 from flowkeel.lab import machine
 from flowkeel.lab.state import SWITCH, LabState
 from flowkeel.lab.topology import Host, Topology
@@ -85,7 +86,12 @@ def _configure(lab: LabState, host: Host) -> None:
         commands.append(f"address add {link.address} dev {device}")
     if host.gateway:
         commands.append(f"route add default via {host.gateway}")
-    machine.run(lab, host.name, ["ip", "-batch", "-"], _lines(commands))
+    try:
+        machine.run(lab, host.name, ["ip", "-batch", "-"], _lines(commands))
+    except FlowkeelError as error:
+        if any(link.vlan for link in host.links):
+            raise FlowkeelError(f"{error} (for 'vlan', a lab needs the kernel's 8021q module)") from None
+        raise
     if host.forwards:
         _set(lab, host.name, "net/ipv4/ip_forward=1")
 
