@@ -1,4 +1,4 @@
-# `make` builds every command into build/bin. `make demo` and `make check` also do their own set-up.
+# `make` builds every command into build/bin. `make demo`, `check` and `bench` also do their own set-up.
 BUILD ?= build
 JOBS ?= $(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
@@ -6,10 +6,11 @@ SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(J
 BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev libxxhash-dev libfmt-dev \
   libcli11-dev nlohmann-json3-dev libgtest-dev python3-venv iproute2 nftables ethtool
 CHECK_PACKAGES := clang-format-16 clang-tidy-16 curl iperf3 iputils-ping
+BENCH_PACKAGES := conntrackd keepalived
 
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
-.PHONY: demo check clean
+.PHONY: demo check bench clean
 
 demo:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -21,11 +22,22 @@ check:
 	@$(SUBMAKE) all unit-tests lint
 	@$(SUBMAKE) test
 
+# Debian starts a daemon when it installs one. The benchmark runs its own, so those that it installed are stopped.
+bench:
+	@tools/install-packages $(BUILD_PACKAGES)
+	@for daemon in $(BENCH_PACKAGES); do \
+	  PATH=$$PATH:/usr/sbin command -v $$daemon >/dev/null && continue; \
+	  tools/install-packages $$daemon || exit; \
+	  test ! -d /run/systemd/system || $$(test "$$(id -u)" = 0 || echo sudo) systemctl disable --now $$daemon; \
+	done
+	@$(SUBMAKE) all
+	@$(BUILD)/bin/flowkeel bench $(BENCH_OPTIONS)
+
 clean:
 	rm -rf $(BUILD)
 
 # The goals above come before configure, which needs the packages that they install.
-ifneq ($(filter-out demo check clean,$(or $(MAKECMDGOALS),all)),)
+ifneq ($(filter-out demo check bench clean,$(or $(MAKECMDGOALS),all)),)
 include config.mk
 include mk/build.mk mk/package.mk mk/python.mk mk/check.mk
 

@@ -6,6 +6,7 @@ import pytest
 
 from flowkeel.bench import nat
 from flowkeel.bench.hardware import Hardware
+from flowkeel.bench.outage import FalseStartError, Outage, despite_false_starts
 from flowkeel.bench.report import Report
 from flowkeel.bench.results import Figure, Result, Target
 from flowkeel.bench.runs import CannotRunError, Contender, alternate
@@ -114,3 +115,11 @@ def test_bad_input_exits_with_2(flowkeel, arguments, cause):
     result = flowkeel("bench", *arguments)
     assert result.returncode == 2
     assert cause in result.stderr
+
+
+def test_a_trial_that_fails_over_too_early_is_repeated_and_counted():
+    good = Outage(gap_ms=20, quiet_gap_ms=2, broken=0, worst_stall_ms=200)
+    early = FalseStartError("too early")
+    assert despite_false_starts(scripted("", early, early, good).run, print).false_starts == 2
+    with pytest.raises(FlowkeelError, match="4 times running"):
+        despite_false_starts(scripted("", *[early] * 4, good).run, print)

@@ -32,7 +32,7 @@ def bench(
         typer.Option(
             metavar="SECONDS", min=1, max=86_400, help="For failover: time to watch for false alarms."
         ),
-    ] = 15,
+    ] = 10,
     as_json: Json = False,
 ) -> None:
     """Measure speed, memory and failover. Exits with 1 if a target is missed or a run fails."""

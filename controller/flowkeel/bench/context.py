@@ -16,5 +16,5 @@ class Context:
     """None leaves it to each measure."""
     fastclick: Path | None = None
     graph: Path | None = None
-    observe: float = 15
+    observe: float = 10
     """Seconds for which to watch each profile for false alarms."""

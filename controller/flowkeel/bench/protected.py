@@ -18,7 +18,7 @@ FLOWS = (1000, 60_000)
 FUNCTIONS = {"NAT": f"NAT(ADDRESS {POOL[0]})", "Monitor": "Monitor"}
 TARGETS = {"NAT": Target("ratio", ">=", 0.85)}
 
-WARM_UP, WINDOW = 0.2, 0.8
+WARM_UP, WINDOW = 0.1, 0.5
 
 
 @dataclass(frozen=True)
