@@ -30,28 +30,47 @@ bool every_port_copies() {
 }
 
 // With --no-huge, DPDK gives each mbuf a 4 KiB page of its own. Every packet then costs a TLB miss, and all
-// headers compete for a few cache sets. This packs the mbufs into transparent huge pages instead.
+// headers compete for a few cache sets. This pool lies in transparent huge pages instead: first the mbufs, side
+// by side so that the processor can prefetch a run of them, then their buffers.
 rte_mempool* make_packed_pool(unsigned mbufs, unsigned cache_size, unsigned buffer_size) {
   constexpr size_t huge_page = 2 << 20;
   rte_mempool* pool =
-      rte_mempool_create_empty(pool_name, mbufs, sizeof(rte_mbuf) + buffer_size, cache_size,
+      rte_mempool_create_empty(pool_name, mbufs, sizeof(rte_mbuf), cache_size,
                                sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
   if (!pool) return nullptr;
-  const size_t stride = size_t{pool->header_size} + pool->elt_size + pool->trailer_size;
-  const size_t length = RTE_ALIGN_CEIL(stride * (mbufs + 1), huge_page);
+  const size_t mbuf_bytes = (size_t{pool->header_size} + pool->elt_size + pool->trailer_size) * (mbufs + 1);
+  // An odd number of cache lines spreads the buffers over all cache sets.
+  const size_t stride = (RTE_CACHE_LINE_ROUNDUP(buffer_size) / RTE_CACHE_LINE_SIZE | 1) * RTE_CACHE_LINE_SIZE;
+  const size_t length = RTE_ALIGN_CEIL(mbuf_bytes + stride * mbufs, huge_page);
   auto* memory = static_cast<char*>(aligned_alloc(huge_page, length));
   if (memory) madvise(memory, length, MADV_HUGEPAGE);
 
   const auto release = [](rte_mempool_memhdr*, void* block) { free(block); };
   if (!memory || rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), nullptr) < 0 ||
-      rte_mempool_populate_iova(pool, memory, RTE_BAD_IOVA, length, release, memory) < 0) {
+      rte_mempool_populate_iova(pool, memory, RTE_BAD_IOVA, mbuf_bytes, release, memory) < 0) {
     free(memory);
     rte_mempool_free(pool);
     rte_errno = ENOMEM;
     return nullptr;
   }
-  rte_pktmbuf_pool_init(pool, nullptr);
-  rte_mempool_obj_iter(pool, rte_pktmbuf_init, nullptr);
+
+  // DPDK's own constructors expect each buffer to follow its mbuf.
+  *static_cast<rte_pktmbuf_pool_private*>(rte_mempool_get_priv(pool)) = {static_cast<uint16_t>(buffer_size),
+                                                                         0, 0};
+  struct Buffers {
+    char* first;
+    size_t stride;
+  } buffers{memory + mbuf_bytes, stride};
+  const auto construct = [](rte_mempool* owner, void* shared, void* object, unsigned index) {
+    const auto* area = static_cast<Buffers*>(shared);
+    auto* mbuf = static_cast<rte_mbuf*>(memset(object, 0, sizeof(rte_mbuf)));
+    mbuf->pool = owner;
+    mbuf->buf_addr = area->first + index * area->stride;
+    mbuf->buf_len = rte_pktmbuf_data_room_size(owner);
+    rte_mbuf_refcnt_set(mbuf, 1);
+    rte_pktmbuf_reset(mbuf);
+  };
+  rte_mempool_obj_iter(pool, construct, &buffers);
   return pool;
 }
 
