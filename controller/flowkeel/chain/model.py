@@ -11,7 +11,7 @@ from pydantic import model_validator as validator
 from flowkeel.names import MAX_NODES, NAME, NAME_RULE
 
 MAX_FUNCTIONS = 16
-DETECT_MS = {"default": 50, "fast": 10}
+DETECT_MS = {"default": 50, "fast": 10, "relaxed": 250}
 SIDES = ("inside", "outside")
 
 # Names that the composed graph or the Click language already uses.
@@ -112,7 +112,7 @@ class Protection(Model):
     mode: Literal["chain", "none"] = "chain"
     failures: Annotated[int, Field(ge=0, lt=MAX_NODES)] = 1
     degraded: Literal["serve", "stall"] = "serve"
-    profile: Literal["default", "fast"] = "default"
+    profile: Literal["default", "fast", "relaxed"] = "default"
     authenticate: bool = False
 
     @validator(mode="before")

@@ -21,6 +21,7 @@ Node = Annotated[str, typer.Argument(metavar="NODE", help="A node's name, or `co
 class Profile(StrEnum):
     DEFAULT = "default"
     FAST = "fast"
+    RELAXED = "relaxed"
 
 
 ProfileOption = Annotated[
