@@ -120,14 +120,23 @@ def partition(
     first: Annotated[str, typer.Argument(metavar="NODE")],
     second: Annotated[str, typer.Argument(metavar="NODE")],
     logs_only: Annotated[bool, typer.Option("--logs-only", help="Drop only frames that carry logs.")] = False,
+    one_way: Annotated[
+        bool, typer.Option("--one-way", help="Drop only frames from the first node to the second.")
+    ] = False,
 ) -> None:
     """Cut the fabric between two nodes."""
-    _attach().partition(first, second, logs_only=logs_only)
+    _attach().partition(first, second, logs_only=logs_only, one_way=one_way)
+
+
+@app.command()
+def loss(percent: Annotated[float, typer.Argument(help="From 0 to 100.")]) -> None:
+    """Drop this share of the frames between nodes, at random."""
+    _attach().loss(percent)
 
 
 @app.command()
 def heal() -> None:
-    """Undo every partition."""
+    """Undo every partition, and any loss."""
     _attach().heal()
 
 

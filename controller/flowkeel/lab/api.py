@@ -193,14 +193,24 @@ class Lab:
     def thaw(self, node: str) -> None:
         machine.send_signal(self.processes(self._daemon_host(node)), signal.SIGCONT)
 
-    def partition(self, first: str, second: str, *, logs_only: bool = False) -> None:
-        """Cuts the fabric between two nodes, or with `logs_only` just the frames that carry logs."""
+    def partition(self, first: str, second: str, *, logs_only: bool = False, one_way: bool = False) -> None:
+        """Cuts the fabric between two nodes.
+
+        `logs_only` drops just the frames that carry logs, and `one_way` just those from `first` to `second`.
+        """
         if first == second:
             raise InputError("a partition needs two different nodes")
-        wiring.cut(self.state, self._node(first), self._node(second), logs_only=logs_only)
+        path = (self._node(first), self._node(second))
+        wiring.cut(self.state, [path] if one_way else [path, (second, first)], logs_only=logs_only)
+
+    def loss(self, percent: float) -> None:
+        """Drops this share of the frames between nodes, at random. It replaces any earlier share."""
+        if not 0 <= percent <= 100:
+            raise InputError(f"a loss is from 0 to 100 percent, not {percent:g}")
+        wiring.set_loss(self.state, percent / 100)
 
     def heal(self) -> None:
-        """Undoes every partition."""
+        """Undoes every partition, and any loss."""
         wiring.heal(self.state)
 
     def _node(self, name: str) -> str:

@@ -14,8 +14,10 @@ _CARRIES_LOGS = "ip protocol udp @th,72,8 & 1 == 1"
 _FAULTS = """
 table bridge faults {
     chain forward { type filter hook forward priority 0; }
+    chain loss { type filter hook forward priority 1; }
 }
 """
+_LOSS_STEPS = 1_000_000
 _SYSCTL = (
     'for setting; do file=/proc/sys/${setting%=*}; test ! -e "$file" || echo "${setting#*=}" >"$file"; done'
 )
@@ -51,10 +53,20 @@ def set_links(lab: LabState, hosts: Iterable[str], *, up: bool) -> None:
     machine.run(lab, SWITCH, ["ip", "-batch", "-"], _lines(commands))
 
 
-def cut(lab: LabState, first: str, second: str, *, logs_only: bool) -> None:
-    a, b = (lab.ports[node][lab.fabric] for node in (first, second))
+def cut(lab: LabState, paths: Iterable[tuple[str, str]], *, logs_only: bool) -> None:
+    """Drops the fabric frames of each (sender, receiver)."""
+    ports = ((lab.ports[sender][lab.fabric], lab.ports[receiver][lab.fabric]) for sender, receiver in paths)
     match = _CARRIES_LOGS if logs_only else ""
-    rules = (f'add rule bridge faults forward iif "{x}" oif "{y}" {match} drop' for x, y in ((a, b), (b, a)))
+    rules = (f'add rule bridge faults forward iif "{x}" oif "{y}" {match} drop' for x, y in ports)
+    machine.run(lab, SWITCH, ["nft", "-f", "-"], _FAULTS + _lines(rules))
+
+
+def set_loss(lab: LabState, share: float) -> None:
+    rules = ["flush chain bridge faults loss"]
+    if losing := round(share * _LOSS_STEPS):
+        chance = f"numgen random mod {_LOSS_STEPS} <= {losing - 1}"
+        ports = (lab.ports[node][lab.fabric] for node in lab.nodes)
+        rules += [f'add rule bridge faults loss iif "{port}" {chance} drop' for port in ports]
     machine.run(lab, SWITCH, ["nft", "-f", "-"], _FAULTS + _lines(rules))
 
 
