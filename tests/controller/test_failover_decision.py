@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from flowkeel.control.failover import GRACE, Failover, Probe, Propose, Resend, Save, Wake
+from flowkeel.control.failover import GRACE, URGENT_BACKOFF, Failover, Probe, Propose, Resend, Save, Wake
 from flowkeel.control.health import assess
 from flowkeel.control.layout import Layout, Router, RouterEvent, RouterStatus
 from flowkeel.control.placement import Policy, first_layout
@@ -304,7 +304,18 @@ def test_a_node_that_hears_nobody_is_itself_at_fault(seed, mute_too):
     assert world.events("evicted") == ["n2"]
 
 
-@pytest.mark.parametrize("nodes", [2, 3, 5])
+def test_a_node_that_protection_needs_is_not_kept_waiting_long():
+    world = World(nodes=2)
+    world.cut("n1", "n2")
+    world.run(40)
+    assert len(set(world.events("evicted"))) == 1
+    assert len(world.events("evicted")) <= 3 + 40 / URGENT_BACKOFF
+    world.cuts.clear()
+    world.run(URGENT_BACKOFF + 1)
+    assert (world.status.protected, world.events("state_lost")) == (True, [])
+
+
+@pytest.mark.parametrize("nodes", [3, 5])
 def test_a_lasting_cut_evicts_one_of_the_pair_and_ever_more_rarely(nodes):
     world = World(nodes=nodes)
     world.cut("n1", "n2")

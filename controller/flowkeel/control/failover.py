@@ -22,6 +22,8 @@ SHUN = 10.0
 """How long such a member stays out of that group."""
 BACKOFF, MAX_BACKOFF = 0.5, 60.0
 """The wait before an evicted router is admitted again. It doubles while admissions end in eviction."""
+URGENT_BACKOFF = 4.0
+"""The most that it waits while a function is short of replicas."""
 PROBATION = 5.0
 """An admission that lasts this long resets the back-off."""
 _RESEND = 0.1
@@ -238,12 +240,16 @@ class Failover:
             doubtful=doubtful,
             shunned=[key for key, until in self._shunned.items() if until > now],
         )
-        short = any(len(group.members) < self.policy.replicas for group in self.layout.functions)
         # A node whose agent is away would miss the new epoch, which one more spare is not worth.
-        if not (evict or amendment.drop or short or (amendment.admit and not self._any_role(unheard))):
+        if not (
+            evict or amendment.drop or self._short() or (amendment.admit and not self._any_role(unheard))
+        ):
             return self._inquire(open_accusations, now)
         layout, reasons = amend(self.policy, self.layout, amendment)
         return [Propose(layout, tuple(reasons))] if reasons else self._inquire(open_accusations, now)
+
+    def _short(self) -> bool:
+        return any(len(group.members) < self.policy.replicas for group in self.layout.functions)
 
     def _any_role(self, names: set[str]) -> bool:
         return any(self.layout.roles(name) for name in names)
@@ -305,12 +311,14 @@ class Failover:
     def _admissions(self, evict: dict[str, str], now: float) -> list[Router]:
         """Routers that are alive and know that they hold no role."""
         staying = [name for name in self.layout.names if name not in evict]
+        longest = URGENT_BACKOFF if self._short() else MAX_BACKOFF
         ready = []
         for name, node in self._nodes.items():
             report = self.fresh_report(name, now)
             if report is None or name in staying or report.status.admitted:
                 continue
-            if report.router not in self.layout.nodes and report.time >= node.evicted_at + node.backoff:
+            waited = report.time - node.evicted_at >= min(node.backoff, longest)
+            if waited and report.router not in self.layout.nodes:
                 ready.append(report.router)
         return ready[: MAX_NODES - len(staying)]
 
