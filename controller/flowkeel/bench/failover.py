@@ -48,7 +48,9 @@ def measure(context: Context) -> Iterator[Result]:
             *(each.figure("ms", attrgetter("quiet_gap_ms"), "no fault") for each in everyone),
             *(each.figure("trials", attrgetter("false_starts"), "false starts") for each in everyone),
         ],
-        note=None if is_privileged() else "Without root, keepalived had no real-time priority.",
+        note=None
+        if is_privileged()
+        else "Without root, the pair had no real-time priority or large buffers.",
     )
     title = "The gap with large tables, against small ones"
     yield Result("failover.scaling", title, _gap(many), _gap(few), Target("ratio", "<=", 1.5))

@@ -122,7 +122,10 @@ def _start_firewall(lab: Lab, host: str, conntrackd: str) -> None:
     machine.run(lab.state, host, ["nft", "-f", _configuration(lab, host, "rules.nft")])
     settings = (f"echo {value} >{_CONNTRACK}{name}" for name, value in _CONNTRACK_SETTINGS.items())
     machine.run(lab.state, host, ["sh", "-ec", "; ".join(settings)])
-    machine.start_daemon(lab.state, host, [conntrackd, "-C", _configuration(lab, host, "conntrackd.conf")])
+    file = _configuration(
+        lab, host, "conntrackd.conf", root_only="# " if lab.state.own_user_namespace else ""
+    )
+    machine.start_daemon(lab.state, host, [conntrackd, "-C", file])
     _wait(lab, Path(f"{_stem(lab, host)}.sock").exists, "conntrackd to start")
 
 
