@@ -42,6 +42,7 @@ std::string IPRewriter::parse_input(const String& spec, Pattern& pattern) const 
   Vector<String> words;
   cp_spacevec(spec, words);
   auto is = [&](const char* verb, int size) { return words.size() == size && words[0] == verb; };
+  if (is("passthrough", 2) || is("nochange", 2)) words[0] = "pass";
   if (is("drop", 1) || is("discard", 1)) return {};
   if (!is("pass", 2) && !is("keep", 3) && !is("pattern", 7)) {
     return "expected 'drop', 'pass OUTPUT', 'keep FOUTPUT ROUTPUT' or 'pattern SADDR SPORT DADDR DPORT "

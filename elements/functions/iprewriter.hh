@@ -20,7 +20,7 @@ A packet that matches a mapping, on any input, is rewritten and leaves by the ma
 input's INPUTSPEC applies:
 
   drop, discard                     Drop it.
-  pass OUTPUT                       Emit it unchanged.
+  pass OUTPUT                       Emit it unchanged. Also spelt 'passthrough' or 'nochange'.
   keep FOUTPUT ROUTPUT              Map the flow to itself; replies leave by ROUTPUT.
   pattern SADDR SPORT DADDR DPORT FOUTPUT ROUTPUT
                                     Map it to these values; '-' leaves one as it is. SPORT may be a range
