@@ -126,10 +126,11 @@ def test_rewriter_patterns(host, specs, forward, outputs):
     assert result.handlers["table_size"] == "1"
 
 
-def test_rewriter_passes_what_it_does_not_know_and_counts_refusals(host):
+@pytest.mark.parametrize("verb", ["pass", "passthrough", "nochange"])
+def test_rewriter_passes_what_it_does_not_know_and_counts_refusals(host, verb):
     others = [udp(SERVER, CLIENT), icmp(SERVER[0], CLIENT[0], 8)]
     steps = [(OUT, udp(CLIENT, SERVER)), (OUT, udp(CLIENT, STRANGER)), *((IN, packet) for packet in others)]
-    element = f"{host.rewriter}(pattern {PUBLIC} - - - 0 1, pass 1, MAPPING_CAPACITY 1)"
+    element = f"{host.rewriter}(pattern {PUBLIC} - - - 0 1, {verb} 1, MAPPING_CAPACITY 1)"
     result = host.play(element, steps, "mapping_failures")
     assert result.outputs == [[udp(SEEN, SERVER)], others]
     assert result.handlers["mapping_failures"] == "1"
@@ -139,7 +140,7 @@ def test_rewriter_passes_what_it_does_not_know_and_counts_refusals(host):
     "specs",
     [
         f"pattern {PUBLIC} 1024-65535# - - 0 1, drop",
-        f"pattern {PUBLIC} 1024-1031# - - 0 1, pass 1",
+        f"pattern {PUBLIC} 1024-1031# - - 0 1, nochange 1",
         f"pattern {PUBLIC} 1024-65535# 198.18.2.9 8080 1 0, pass 0",
         "keep 0 1, drop",
     ],
@@ -255,6 +256,7 @@ def test_gateway_resolves_answers_and_forwards(host):
     [
         ("Firewall", "give RULES or RULE"),
         ("Firewall(absent.rules)", "absent.rules: No such file"),
+        ("Firewall(/dev/null)", "/dev/null:1: there are no rules"),
         ("Firewall(.)", "Is a directory"),
         ("Firewall(/dev/zero)", "longer than 1048576 bytes"),
         ("Firewall(bad.rules)", "bad.rules:3: found '99999', expected a port"),

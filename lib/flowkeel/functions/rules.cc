@@ -127,6 +127,8 @@ std::optional<RuleError> Rules::parse(std::string_view text) {
       return RuleError{number, error.what()};
     }
   }
+  // A failed export leaves an empty file, which would cut off all traffic without a word.
+  if (all.empty()) return RuleError{1, "there are no rules; to let nothing pass, write 'drop'"};
   rules_ = std::move(all);
   return std::nullopt;
 }
