@@ -4,6 +4,7 @@ import base64
 import http.client
 import json
 import os
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
@@ -11,12 +12,14 @@ from urllib.parse import quote, urlencode
 from flowkeel import errors, schema
 from flowkeel.endpoints import Endpoint, read_token
 from flowkeel.lab.state import LabState, default_directory
+from flowkeel.names import check_name
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
 
 DEFAULT_TOKEN_FILE = Path("/var/lib/flowkeel/api.token")
 
+_LONGEST_MOVE = 900.0
 _ERRORS = {
     kind.code: kind
     for kind in (errors.InputError, errors.NotFoundError, errors.ConflictError, errors.UnavailableError)
@@ -72,6 +75,39 @@ class Client:
     def resume(self, name: str) -> schema.ChainStatus:
         return schema.ChainStatus.model_validate_json(self._request("POST", _chain_path(name, "resume")))
 
+    def verify(self, name: str) -> schema.Verdict:
+        return schema.Verdict.model_validate_json(self._request("POST", _chain_path(name, "verify")))
+
+    def switchover(self, name: str, function: str, to: str | None = None) -> schema.SwitchoverResult:
+        """Returns when the function has moved. Raises FlowkeelError if the move was abandoned."""
+        body = {"function": function, "to": to}
+        reply = self._request("POST", _chain_path(name, "switchover"), body, _LONGEST_MOVE)
+        return schema.SwitchoverResult.model_validate_json(reply)
+
+    def failover(self, name: str, node: str) -> schema.ChainStatus:
+        reply = self._request("POST", _chain_path(name, "failover"), {"node": node})
+        return schema.ChainStatus.model_validate_json(reply)
+
+    def drain(self, node: str, timeout: float = 120) -> schema.NodeStatus:
+        """Returns when the node is empty, and every chain's nodes know. A drain outlasts the timeout."""
+        deadline = time.monotonic() + timeout
+        self._request("POST", _node_path(node, "drain"))
+        while True:
+            status = self.status()
+            own = next((each for each in status.nodes if each.name == node), None)
+            if own is None or not own.drained:
+                raise errors.ConflictError(f"the drain of {node} was undone")
+            late = time.monotonic() >= deadline
+            if not own.roles and (late or all(c.forwarding for c in status.chains if c.name in own.chains)):
+                return own
+            if late:
+                message = f"{node} still has {own.roles} role(s) after {timeout:g} s; the drain goes on"
+                raise errors.FlowkeelError(message, map(errors.Problem, own.problems))
+            time.sleep(0.1)
+
+    def undrain(self, node: str) -> schema.NodeStatus:
+        return schema.NodeStatus.model_validate_json(self._request("POST", _node_path(node, "undrain")))
+
     def history(self, chain: str | None = None, limit: int = 100) -> list[schema.HistoryEntry]:
         query = urlencode({"limit": limit} if chain is None else {"limit": limit, "chain": chain})
         return schema.History.model_validate_json(self._request("GET", f"/history?{query}")).history
@@ -81,11 +117,11 @@ class Client:
         path = _chain_path(chain, "functions", function, "handlers", handler)
         return schema.HandlerValue.model_validate_json(self._request("GET", path)).value
 
-    def _request(self, method: str, path: str, body: object = None) -> bytes:
+    def _request(self, method: str, path: str, body: object = None, timeout: float = 0) -> bytes:
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         connection = http.client.HTTPConnection(self._endpoint.host or "localhost", self._endpoint.port or 80)
         try:
-            connection.sock = self._endpoint.connect(self._timeout)
+            connection.sock = self._endpoint.connect(max(timeout, self._timeout))
             connection.request(method, f"/api/v1{path}", None if body is None else json.dumps(body), headers)
             response = connection.getresponse()
             content = response.read()
@@ -112,3 +148,7 @@ class Client:
 
 def _chain_path(*parts: str) -> str:
     return "/chains/" + "/".join(quote(part, safe="") for part in parts)
+
+
+def _node_path(node: str, action: str) -> str:
+    return f"/nodes/{check_name(node, 'node')}/{action}"

@@ -5,6 +5,7 @@ import re
 from flowkeel.errors import InputError
 
 MAX_NODES = 64
+MAX_SHARDS = 32
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 NAME_RULE = "use 1 to 63 letters, digits, '_', '.' or '-', starting with a letter or a digit"
 

@@ -14,6 +14,12 @@ class FunctionStatus(BaseModel):
     state_lost: bool = Field(description="The active node began empty, because every copy was lost.")
 
 
+class MoveStatus(BaseModel):
+    function: str
+    source: str = Field(description="The node that gives up its role.")
+    target: str = Field(description="The node that takes it.")
+
+
 class ChainStatus(BaseModel):
     name: str
     revision: int
@@ -26,6 +32,7 @@ class ChainStatus(BaseModel):
     functions: list[FunctionStatus]
     spares: list[str]
     problems: list[str] = Field(description="Why the chain is not protected or not forwarding.")
+    move: MoveStatus | None = Field(default=None, description="The planned move in progress.")
 
     @property
     def ready(self) -> bool:
@@ -46,7 +53,9 @@ class NodeStatus(BaseModel):
     connected: bool = Field(description="The node's agent is in touch with the controller.")
     host: str | None = Field(description="What runs its graphs: bundled, click or fastclick.")
     chains: list[str] = Field(description="The chains that have admitted it.")
-    problems: list[str] = Field(description="Why a chain's router does not run here.")
+    problems: list[str] = Field(description="Why a chain's router does not run here, or has not left.")
+    drained: bool = Field(default=False, description="It is given no roles, and loses those that it has.")
+    roles: int = Field(default=0, description="How many functions it runs or holds a copy of.")
 
 
 class Status(BaseModel):
@@ -85,6 +94,50 @@ class ApplyRequest(BaseModel):
 class ApplyResult(BaseModel):
     result: Literal["created", "replaced", "unchanged"]
     chain: ChainStatus
+
+
+class Copy(BaseModel):
+    node: str
+    role: Literal["active", "replica"]
+    hash: str | None = Field(description="Of its state, at the same log positions as the other copies'.")
+    lag_ms: float | None = Field(description="How long a replica has left the log unacknowledged.")
+    lag_bytes: int | None
+
+
+class FunctionVerdict(BaseModel):
+    name: str
+    equal: bool | None = Field(description="Whether the hashes are equal; null if one is missing.")
+    copies: list[Copy]
+
+
+class Verdict(BaseModel):
+    name: str
+    epoch: int
+    failures: int
+    safe: bool = Field(
+        description="Any `failures` nodes may die now, and their copies are known to be equal."
+    )
+    functions: list[FunctionVerdict]
+    problems: list[str] = Field(description="Why it is not safe.")
+
+
+class SwitchoverRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    function: str
+    to: str | None = Field(default=None, description="A node; else the replica that runs fewest functions.")
+
+
+class SwitchoverResult(BaseModel):
+    result: Literal["moved", "unchanged"]
+    function: str
+    chain: ChainStatus
+
+
+class FailoverRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    node: str
 
 
 class HandlerValue(BaseModel):

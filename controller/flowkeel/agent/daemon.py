@@ -29,13 +29,21 @@ _MAX_RECONNECT_DELAY = 0.5
 
 class Agent:
     def __init__(
-        self, name: str, controller: Endpoint, token: str, run_dir: Path, host: ClickHost, hook: Path | None
+        self,
+        name: str,
+        controller: Endpoint,
+        token: str,
+        run_dir: Path,
+        host: ClickHost,
+        hook: Path | None,
+        threads: int | None = None,
     ) -> None:
         self._name = name
         self._controller = controller
         self._token = token
         self._run_dir = run_dir.absolute()
         self._host = host
+        self._threads = threads
         self._steering = Steering(hook)
         self._connection: Connection | None = None
         self._routers: dict[str, Supervisor] = {}
@@ -112,6 +120,8 @@ class Agent:
             router.set_layout(message["layout"])
         elif router and message["type"] == "probe":
             router.probe()
+        elif router and message["type"] == "audit":
+            router.audit(message["number"])
         elif message["type"] == "remove":
             self._spawn(self._remove(message["deployment"]))
 
@@ -153,7 +163,9 @@ class Agent:
         return status
 
     def _supervise(self, directory: Path, adopted: RouterProcess | None) -> Supervisor:
-        self._routers[directory.name] = Supervisor(directory, self._host, self._steering, self._send, adopted)
+        self._routers[directory.name] = Supervisor(
+            directory, self._host, self._steering, self._send, adopted, self._threads
+        )
         return self._routers[directory.name]
 
     async def _remove(self, deployment: str) -> None:

@@ -36,12 +36,19 @@ class RouterProcess:
             return None
 
     @classmethod
-    async def start(cls, directory: Path, host: ClickHost, keep_open: int) -> "RouterProcess":
+    async def start(cls, directory: Path, host: ClickHost, threads: int, keep_open: int) -> "RouterProcess":
         """The router gets a session of its own, so that it forwards while the agent is restarted."""
         (directory / CONTROL_FILE).unlink(missing_ok=True)
         with (directory / _LOG_FILE).open("wb") as output:
             child = subprocess.Popen(
-                [host.program, "-u", CONTROL_FILE, "-f", GRAPH_FILE],
+                [
+                    host.program,
+                    "-u",
+                    CONTROL_FILE,
+                    "-f",
+                    GRAPH_FILE,
+                    *(["-j", str(threads)] if threads > 1 else []),
+                ],
                 cwd=directory,
                 env=host.environment(directory),
                 stdin=subprocess.DEVNULL,

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import os
 import shutil
 import socket
 import time
@@ -34,13 +35,26 @@ class Settings:
     ether: str
     ip: str
     port: int
+    shards: int = 1
+    threads: int | None = None
+    """What the chain file asks of this node."""
+
+    def thread_count(self, configured: int | None) -> int:
+        return self.threads or configured or min(self.shards, len(os.sched_getaffinity(0)))
 
     def save(self, directory: Path) -> None:
         (directory / _SETTINGS_FILE).write_text(json.dumps({"version": 1, **asdict(self)}))
 
     @classmethod
     def of(cls, fields: Message) -> "Settings":
-        return cls(fields["chain"], fields["ether"], fields["ip"], fields["port"])
+        return cls(
+            fields["chain"],
+            fields["ether"],
+            fields["ip"],
+            fields["port"],
+            fields.get("shards", 1),
+            fields.get("threads"),
+        )
 
     @classmethod
     def load(cls, directory: Path) -> "Settings":
@@ -55,13 +69,16 @@ class Supervisor:
         steering: Steering,
         send: Callable[..., None],
         adopted: RouterProcess | None = None,
+        threads: int | None = None,
     ) -> None:
         self.settings = Settings.load(directory)
         self.directory = directory
         self._host = host
         self._steering = steering
         self._send = send
-        self._layout: str | None = None
+        self._threads = self.settings.thread_count(threads)
+        self._orders: dict[str, str] = {}
+        """The latest value for each handler of the ChainNode that is yet to be written."""
         self._sides: set[str] = set()
         self._wanted = asyncio.Event()
         self._first_status: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
@@ -79,7 +96,11 @@ class Supervisor:
         return await self._first_status
 
     def set_layout(self, layout: str) -> None:
-        self._layout = layout
+        self._orders["layout"] = layout
+        self._wanted.set()
+
+    def audit(self, number: int) -> None:
+        self._orders["audit"] = str(number)
         self._wanted.set()
 
     def probe(self) -> None:
@@ -128,7 +149,9 @@ class Supervisor:
         """Returns why the router is no more."""
         try:
             if self._process is None:
-                self._process = await RouterProcess.start(self.directory, self._host, self._sink.fileno())
+                self._process = await RouterProcess.start(
+                    self.directory, self._host, self._threads, self._sink.fileno()
+                )
         except (OSError, FlowkeelError) as error:
             return str(error) or "the router did not open its ControlSocket"
         watch = asyncio.create_task(self._process.ended.wait())
@@ -151,12 +174,12 @@ class Supervisor:
         await control.greet()
         while True:
             self._wanted.clear()
-            layout, self._layout = self._layout, None
-            if layout is not None:
+            orders, self._orders = self._orders, {}
+            for handler, value in orders.items():
                 try:
-                    await control.write("node.layout", layout.encode())
+                    await control.write(f"node.{handler}", value.encode())
                 except FlowkeelError as error:
-                    log.warning("%s: the router refused a layout: %s", self.settings.chain, error)
+                    log.warning("%s: the router refused the %s: %s", self.settings.chain, handler, error)
             status = json.loads(await control.read("node.status"))
             self._tell("report", ether=self.settings.ether, ip=self.settings.ip, status=status)
             self._set_sides(set(status.get("sides", ())))

@@ -87,7 +87,7 @@ def _chain_node(chain: Chain, node: NodeFacts, port: int) -> str:
     return _element(
         "node :: ChainNode",
         [f"CHAIN {chain.name}", f"NODE {node.name}", f"FUNCTIONS {functions}"],
-        ["INSIDE inside", "OUTSIDE outside"],
+        ["INSIDE inside", "OUTSIDE outside", *([f"SHARDS {chain.shards}"] if chain.shards > 1 else [])],
         [f"ETHER {ether}", f"IP {node.fabric_ip}", f"PORT {port}", f"MTU {_fabric_mtu(node)}"],
         [f"DETECT {chain.protection.detect_ms}", f'EVENTS "{EVENTS_FILE}"', *key],
     )

@@ -19,6 +19,7 @@ _MODELS: dict[str, type[model.Model]] = {
 }
 _EXPECTED = {
     "model_type": "keys and values",
+    "dict_type": "keys and values",
     "tuple_type": "a list",
     "string_type": "a single value",
     "int_type": "a whole number",
@@ -39,7 +40,7 @@ def explain(error: ValidationError) -> list[tuple[Location, str]]:
 
 
 def _explain(detail: ErrorDetails) -> tuple[Location, str]:
-    location = _without_kind(detail["loc"])
+    location = _without_kind(tuple(part for part in detail["loc"] if part != "[key]"))
     if detail["type"] == "missing":
         return location, _within(location[:-1], f"the key {location[-1]!r} is missing")
     if detail["type"] == "extra_forbidden":

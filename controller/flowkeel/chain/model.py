@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 from pydantic import model_validator as validator
 
-from flowkeel.names import MAX_NODES, NAME, NAME_RULE
+from flowkeel.names import MAX_NODES, MAX_SHARDS, NAME, NAME_RULE
 
 MAX_FUNCTIONS = 16
 DETECT_MS = {"default": 50, "fast": 10, "relaxed": 250}
@@ -101,6 +101,7 @@ SubnetAddress = Annotated[
     IPv4Interface, _ipv4(IPv4Interface, "198.18.1.254/24"), AfterValidator(_host_of_subnet)
 ]
 Capacity = Annotated[int, Field(ge=1, le=1 << 26)]
+Parallelism = Annotated[int, Field(ge=1, le=MAX_SHARDS)]
 Seconds = Annotated[int, Field(ge=1, le=30 * 86400)]
 
 
@@ -254,6 +255,8 @@ class Chain(Model):
     functions: Annotated[tuple[Function, ...], Field(min_length=1, max_length=MAX_FUNCTIONS)]
     fabric: Fabric = Fabric()
     nodes: Annotated[tuple[Name, ...], Field(max_length=MAX_NODES)] = ()
+    shards: Parallelism = 1
+    threads: Annotated[dict[Name, Parallelism], Field(max_length=MAX_NODES)] = {}
 
     @property
     def sides(self) -> dict[str, Side]:
@@ -285,6 +288,9 @@ class Chain(Model):
         copies = self.protection.replicas + 1
         if self.nodes and len(self.nodes) < copies:
             raise NestedError(f"this protection needs at least {copies} nodes", "nodes")
+        for node in self.threads if self.nodes else ():
+            if node not in self.nodes:
+                raise NestedError(f"{node} is not among the chain's nodes", "threads", node)
         return self
 
     @validator(mode="after")

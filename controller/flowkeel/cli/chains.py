@@ -127,7 +127,12 @@ def status(
     if not whole.chains:
         print("no chains\n")
     rows = [
-        (n.name, "connected" if n.connected else "away", ", ".join(n.chains) or "-", "; ".join(n.problems))
+        (
+            n.name + (" (drained)" if n.drained else ""),
+            "connected" if n.connected else "away",
+            ", ".join(n.chains) or "-",
+            "; ".join(n.problems),
+        )
         for n in whole.nodes
     ]
     print_table(("NODE", "AGENT", "CHAINS", "PROBLEMS"), rows)

@@ -74,5 +74,7 @@ def print_chain(chain: "ChainStatus") -> None:
     ]
     print_table(("FUNCTION", "ACTIVE", "REPLICAS", "LAG"), rows)
     print(f"spares: {', '.join(chain.spares) or 'none'}")
+    if move := chain.move:
+        print(f"moving: {move.function}, from {move.source} to {move.target}")
     for problem in chain.problems:
         print(f"problem: {problem}")

@@ -8,6 +8,7 @@ import typer
 
 from flowkeel.cli.common import ClickPrefix
 from flowkeel.errors import InputError
+from flowkeel.names import MAX_SHARDS
 
 
 def controller(
@@ -44,6 +45,12 @@ def agent(
         Path | None, typer.Option(metavar="PROGRAM", help="Run as PROGRAM CHAIN SIDE active|inactive.")
     ] = None,
     click: ClickPrefix = None,
+    threads: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=MAX_SHARDS, help="For each router; else one a shard, up to the cores."
+        ),
+    ] = None,
 ) -> None:
     """Run this server's routers for the controller."""
     from flowkeel.agent.daemon import Agent
@@ -56,7 +63,9 @@ def agent(
         raise InputError(f"the steering hook {steer_hook} is not an executable file")
     hook = steer_hook.absolute() if steer_hook else None
     _log_to_stderr()
-    Agent(node, Endpoint.parse(controller), read_token(token_file), run_dir, find_host(click), hook).run()
+    Agent(
+        node, Endpoint.parse(controller), read_token(token_file), run_dir, find_host(click), hook, threads
+    ).run()
 
 
 def _log_to_stderr() -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from flowkeel.bench.command import bench
-from flowkeel.cli import chains, daemons, lab
+from flowkeel.cli import chains, daemons, lab, operations
 from flowkeel.cli.common import print_json
 from flowkeel.errors import FlowkeelError
 
@@ -27,6 +27,10 @@ app.command()(chains.status)
 app.command()(chains.history)
 app.command()(chains.pause)
 app.command()(chains.resume)
+app.command()(operations.verify)
+app.command()(operations.switchover)
+app.command()(operations.drain)
+app.command()(operations.failover)
 app.command()(daemons.controller)
 app.command()(daemons.agent)
 app.command()(lab.demo)

@@ -12,6 +12,7 @@ from flowkeel import errors, schema
 from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, Bundle
 from flowkeel.chain.explain import explain
 from flowkeel.chain.model import Chain
+from flowkeel.control.operations import Operations
 from flowkeel.control.service import Service
 
 log = logging.getLogger(__name__)
@@ -37,7 +38,7 @@ class Caller(Protocol):
         """Runs `work` on the controller's loop, and waits for it."""
 
 
-def create_app(service: Service, call: Caller, token: str) -> APIFlask:
+def create_app(service: Service, operations: Operations, call: Caller, token: str) -> APIFlask:
     app = APIFlask(__name__, title="Flowkeel", version="1", spec_path="/api/v1/openapi.json", docs_path=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     _document_errors(app)
@@ -93,6 +94,38 @@ def create_app(service: Service, call: Caller, token: str) -> APIFlask:
     def resume(name: str) -> schema.ChainStatus:
         """Resume automatic failover"""
         return call(service.set_paused(name, False))
+
+    @route("POST", "/chains/<name>/verify")
+    @app.output(schema.Verdict)
+    def verify(name: str) -> schema.Verdict:
+        """Compare the copies of every function's state"""
+        return call(operations.verify(name))
+
+    @route("POST", "/chains/<name>/switchover")
+    @app.input(schema.SwitchoverRequest, arg_name="body")
+    @app.output(schema.SwitchoverResult)
+    def switchover(name: str, body: schema.SwitchoverRequest) -> schema.SwitchoverResult:
+        """Move a function to another node, and wait until it has moved"""
+        return call(operations.switchover(name, body.function, body.to))
+
+    @route("POST", "/chains/<name>/failover")
+    @app.input(schema.FailoverRequest, arg_name="body")
+    @app.output(schema.ChainStatus)
+    def failover(name: str, body: schema.FailoverRequest) -> schema.ChainStatus:
+        """Evict a node as if it had died"""
+        return call(operations.failover(name, body.node))
+
+    @route("POST", "/nodes/<node>/drain")
+    @app.output(schema.NodeStatus)
+    def drain(node: str) -> schema.NodeStatus:
+        """Begin to move every role off a node, and give it no more"""
+        return call(operations.drain(node))
+
+    @route("POST", "/nodes/<node>/undrain")
+    @app.output(schema.NodeStatus)
+    def undrain(node: str) -> schema.NodeStatus:
+        """Let a drained node take roles again"""
+        return call(operations.undrain(node))
 
     @route("GET", "/chains/<name>/functions/<function>/handlers/<path:handler>")
     @app.output(schema.HandlerValue)

@@ -17,6 +17,7 @@ from waitress.server import create_server
 
 from flowkeel.control.api import MAX_REQUEST_BYTES, create_app
 from flowkeel.control.fleet import Fleet
+from flowkeel.control.operations import Operations
 from flowkeel.control.service import Service
 from flowkeel.control.store import Store
 from flowkeel.endpoints import Endpoint, ensure_token
@@ -39,7 +40,7 @@ def run_controller(data_dir: Path, api: Endpoint, agents: Endpoint) -> None:
         token = ensure_token(data_dir / "api.token")
         agent_socket, api_socket = agents.listen(), api.listen()
         log.info("API on %s, agents on %s, %d chain(s) in %s", api, agents, len(fleet.runners), data_dir)
-        asyncio.run(_serve(Service(store, fleet), fleet, token, api_socket, agent_socket))
+        asyncio.run(_serve(store, fleet, token, api_socket, agent_socket))
 
 
 def _is_local(endpoint: Endpoint) -> bool:
@@ -51,16 +52,14 @@ def _is_local(endpoint: Endpoint) -> bool:
         return False
 
 
-async def _serve(
-    service: Service, fleet: Fleet, token: str, api: socket.socket, agents: socket.socket
-) -> None:
+async def _serve(store: Store, fleet: Fleet, token: str, api: socket.socket, agents: socket.socket) -> None:
     loop = asyncio.get_running_loop()
 
     def call(work: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(work, loop).result()
 
     server = create_server(
-        create_app(service, call, token),
+        create_app(Service(store, fleet), Operations(store, fleet), call, token),
         sockets=[api],
         threads=8,
         ident="flowkeel",

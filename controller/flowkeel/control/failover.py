@@ -5,11 +5,15 @@ Nothing here does I/O or reads a clock. A proposal takes effect only when the ca
 """
 
 import math
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 
+from flowkeel.control import moves
 from flowkeel.control.layout import Group, Layout, Reason, Router, RouterEvent, RouterStatus
 from flowkeel.control.placement import Amendment, Policy, amend
 from flowkeel.control.suspicion import Accusation, Suspicions
+from flowkeel.errors import ConflictError
 from flowkeel.names import MAX_NODES
 
 GRACE = 3.0
@@ -31,7 +35,7 @@ _RESEND = 0.1
 
 @dataclass(frozen=True)
 class Propose:
-    """Store this layout, call `adopt`, then send it to every node."""
+    """Store this layout, call `adopt`, then send it to every node that is not `held_back`."""
 
     layout: Layout
     reasons: tuple[Reason, ...]
@@ -99,19 +103,25 @@ def _synced_members(node: str, status: RouterStatus) -> set[_Membership]:
 
 
 class Failover:
-    def __init__(self, policy: Policy, layout: Layout, *, paused: bool = False) -> None:
+    def __init__(
+        self, policy: Policy, layout: Layout, *, paused: bool = False, drained: Collection[str] = ()
+    ) -> None:
         self.policy = policy
         self.layout = layout
         self.paused = paused
+        self.drained = drained
+        self._mover = moves.Mover()
         self._nodes: dict[str, _Node] = {name: _Node() for name in layout.names}
         self._suspicions = Suspicions(policy.detect)
         self._shunned: dict[tuple[str, str], float] = {}
+        self._failed_targets: dict[tuple[str, str], float] = {}
         self._probed_at = -math.inf
 
     # Inputs.
 
     def report(self, router: Router, status: RouterStatus, now: float) -> list[Effect]:
         node = self._nodes.setdefault(router.name, _Node())
+        held_back = [name for name in self.layout.names if self.held_back(name)]
         node.report = Report(now, router, status)
         node.asked_at = None
         listed = self.layout.router(router.name)
@@ -123,10 +133,15 @@ class Failover:
             effects += self._graduate(_synced_members(router.name, status))
             if status.epoch == self.layout.epoch:
                 node.behind_since = None
+            if status.epoch == self._epoch_due(router.name):
                 self._suspicions.record(router.name, [p.name for p in status.peers if p.silent], now)
         if status.epoch < self.layout.epoch and now - node.resent_at >= _RESEND:
             node.resent_at = now
-            effects.append(Resend(router.name))
+            effects += [] if self.held_back(router.name) else [Resend(router.name)]
+        for name in held_back:
+            if not self.held_back(name):
+                self._note_sent(name, now)
+                effects.append(Resend(name))
         return effects + self._decide(now)
 
     def event(self, name: str, event: RouterEvent, now: float) -> list[Effect]:
@@ -136,7 +151,7 @@ class Failover:
         if event.event == "synced":
             saves = self._graduate({(event.function, event.term, event.member, event.since)})
             return saves + self._decide(now)
-        if event.event == "suspect" and event.epoch == self.layout.epoch:
+        if event.event == "suspect" and event.epoch == self._epoch_due(name):
             self._suspicions.record(name, event.silent, now)
         return self._decide(now)
 
@@ -155,6 +170,8 @@ class Failover:
 
     def adopt(self, proposal: Propose, now: float) -> None:
         before, self.layout = self.layout, proposal.layout
+        if self.layout.move is None:
+            self._mover = moves.Mover()
         for router in before.nodes:
             if router not in self.layout.nodes:
                 self._evicted(router.name, now)
@@ -162,15 +179,62 @@ class Failover:
             node = self._nodes[router.name]
             if router not in before.nodes:
                 node.admitted_at = now
-            if node.behind_since is None:
-                node.behind_since = now
-            node.resent_at = now
+            if not self.held_back(router.name):
+                self._note_sent(router.name, now)
         self._shunned = {key: until for key, until in self._shunned.items() if until > now}
         for reason in proposal.reasons:
             if reason.kind == "dropped" and reason.function and reason.node:
                 self._shunned[reason.function, reason.node] = now + SHUN
+            elif reason.kind == "abandoned" and reason.function and reason.node:
+                self._failed_targets[reason.function, reason.node] = now + SHUN
+
+    # An operator's requests. Each raises ConflictError if it cannot be met now.
+
+    def switchover(self, function: str, target: str | None, now: float) -> Propose:
+        self._require_unpaused()
+        return Propose(*moves.switchover(self._view(now), function, target))
+
+    def evict(self, name: str, now: float) -> Propose:
+        if self.layout.router(name) is None:
+            raise ConflictError(f"{name} is not admitted to the chain")
+        view = self._view(now)
+        for group in self.layout.functions:
+            if name in group.holders and not any(n != name and n in view.statuses for n in group.holders):
+                raise ConflictError(f"{name} has the only copy of {group.name} that is within reach")
+        doubtful = [node for node in self.layout.names if node not in view.statuses]
+        amendment = Amendment({name: f"an operator evicted {name}"}, doubtful=doubtful, drained=self.drained)
+        layout, reasons = amend(self.policy, self.layout, amendment)
+        return Propose(layout, tuple(reasons))
+
+    def require_room_without(self, name: str, now: float) -> None:
+        if not self.layout.roles(name):
+            return
+        self._require_unpaused()
+        others = [node for node in self._view(now).statuses if node != name and node not in self.drained]
+        if len(others) <= self.policy.replicas:
+            needed = self.policy.replicas + 1
+            raise ConflictError(
+                f"there is nowhere to go: it needs {needed} other node(s), and has {len(others)}"
+            )
 
     # Queries.
+
+    def held_back(self, name: str) -> bool:
+        """A layout that hands a function over goes to the others once the successor has taken it."""
+        for group in self.layout.functions:
+            if group.former and group.term == self.layout.epoch and name != group.head:
+                report = self._nodes[group.head].report
+                return report is None or report.status.epoch < self.layout.epoch
+        return False
+
+    def drain_obstacle(self, name: str, now: float) -> str | None:
+        """What a node that still has a role is waiting for."""
+        try:
+            self._require_unpaused()
+            moves.drain(self._view(now), name)
+        except ConflictError as error:
+            return error.message
+        return None
 
     def fresh_report(self, name: str, now: float) -> Report | None:
         report = self._nodes[name].report if name in self._nodes else None
@@ -184,6 +248,29 @@ class Failover:
         return None
 
     # Bookkeeping.
+
+    def _require_unpaused(self) -> None:
+        if self.paused:
+            raise ConflictError("the chain is paused, so a failure during the move would not be repaired")
+
+    def _view(self, now: float) -> moves.View:
+        statuses = {name: status for name in self.layout.names if (status := self.current_status(name, now))}
+        shunned = [
+            key for key, until in (*self._shunned.items(), *self._failed_targets.items()) if until > now
+        ]
+        return moves.View(self.layout, self.policy.replicas, statuses, self.drained, shunned)
+
+    def _epoch_due(self, name: str) -> int:
+        """The epoch in which a node's accusations count: the one before, while it is held back."""
+        report = self._nodes[name].report
+        has_it = report is not None and report.status.epoch == self.layout.epoch
+        return self.layout.epoch - (self.held_back(name) and not has_it)
+
+    def _note_sent(self, name: str, now: float) -> None:
+        node = self._nodes[name]
+        node.resent_at = now
+        if node.behind_since is None:
+            node.behind_since = now
 
     @staticmethod
     def _mark_gone(node: _Node, now: float) -> None:
@@ -239,14 +326,25 @@ class Failover:
             drop={} if evict or accusations else self._stuck_members(now),
             doubtful=doubtful,
             shunned=[key for key, until in self._shunned.items() if until > now],
+            drained=self.drained,
         )
         # A node whose agent is away would miss the new epoch, which one more spare is not worth.
-        if not (
-            evict or amendment.drop or self._short() or (amendment.admit and not self._any_role(unheard))
-        ):
-            return self._inquire(open_accusations, now)
-        layout, reasons = amend(self.policy, self.layout, amendment)
-        return [Propose(layout, tuple(reasons))] if reasons else self._inquire(open_accusations, now)
+        if evict or amendment.drop or self._short() or (amendment.admit and not self._any_role(unheard)):
+            layout, reasons = amend(self.policy, self.layout, amendment)
+            if reasons:
+                return [Propose(layout, tuple(reasons))]
+        return self._inquire(open_accusations, now) if open_accusations else self._move(now)
+
+    def _move(self, now: float) -> list[Effect]:
+        """Planned moves go on while there is no failure to deal with."""
+        if self.layout.move:
+            step = self._mover.step(self._view(now), now)
+            return [Propose(*step)] if step else []
+        for name in self.layout.names:
+            if name in self.drained and self.layout.roles(name):
+                with suppress(ConflictError):
+                    return [Propose(*moves.drain(self._view(now), name))]
+        return []
 
     def _short(self) -> bool:
         return any(len(group.members) < self.policy.replicas for group in self.layout.functions)
@@ -327,7 +425,7 @@ class Failover:
         for group in self.layout.functions:
             status = self.current_status(group.head, now)
             role = status.role(group.name) if status else None
-            if status is None or role is None or any(peer.silent for peer in status.peers):
+            if group.former or status is None or role is None or any(peer.silent for peer in status.peers):
                 continue
             for member in role.members:
                 if (member.error or member.lag_ms >= STUCK_MS) and member.node in group.nodes:

@@ -9,8 +9,9 @@ from collections.abc import Coroutine
 from flowkeel.control.link import AgentLink, Inventory
 from flowkeel.control.runner import ChainRunner
 from flowkeel.control.store import Store
-from flowkeel.errors import FlowkeelError
+from flowkeel.errors import FlowkeelError, NotFoundError
 from flowkeel.names import NAME, NAME_RULE
+from flowkeel.schema import NodeStatus
 from flowkeel.wire import PING_INTERVAL, Connection, Message
 
 log = logging.getLogger(__name__)
@@ -21,13 +22,50 @@ _RETRY_INTERVAL = 5.0
 class Fleet:
     def __init__(self, store: Store, token: str) -> None:
         self.links: dict[str, AgentLink] = {}
-        self.runners = {s.revision.chain.name: ChainRunner(s, store, self.links) for s in store.chains()}
+        self.drained = store.drained()
+        self.runners = {
+            s.revision.chain.name: ChainRunner(s, store, self.links, self.drained) for s in store.chains()
+        }
         self.on_trial: set[str] = set()
         """Deployments that an `apply` has started and not yet stored."""
         self._store = store
         self._token = token
         self._tasks: set[asyncio.Task[None]] = set()
         self._starting: set[tuple[AgentLink, str]] = set()
+
+    @property
+    def names(self) -> set[str]:
+        """Every node that is connected, admitted to a chain, or drained."""
+        admitted = (name for runner in self.runners.values() for name in runner.machine.layout.names)
+        return {*self.links, *admitted, *self.drained}
+
+    def runner(self, name: str) -> ChainRunner:
+        if name not in self.runners:
+            raise NotFoundError(f"there is no chain called {name!r}")
+        return self.runners[name]
+
+    def require_node(self, name: str) -> None:
+        if name not in self.names:
+            raise NotFoundError(f"there is no node called {name!r}")
+
+    def node(self, name: str) -> NodeStatus:
+        runners = [self.runners[chain] for chain in sorted(self.runners)]
+        link = self.links.get(name)
+        failed = link.problems if link else {}
+        problems = [f"{r.name}: {why}" for r in runners if (why := failed.get(r.revision.deployment))]
+        for runner in runners if name in self.drained else ():
+            machine = runner.machine
+            if machine.layout.roles(name) and (why := machine.drain_obstacle(name, time.monotonic())):
+                problems.append(f"{runner.name}: not empty yet: {why}")
+        return NodeStatus(
+            name=name,
+            connected=link is not None and link.alive,
+            host=link.host if link else None,
+            chains=[runner.name for runner in runners if runner.machine.layout.router(name)],
+            problems=problems,
+            drained=name in self.drained,
+            roles=sum(runner.machine.layout.roles(name) for runner in runners),
+        )
 
     async def serve_agent(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connection = Connection(reader, writer)

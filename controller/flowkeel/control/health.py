@@ -1,10 +1,8 @@
 """Judges a chain's health from its layout and its routers' latest reports."""
 
 from flowkeel.control.failover import Failover
-from flowkeel.control.layout import Group, MemberStatus
-from flowkeel.schema import ChainStatus, FunctionStatus
-
-MAX_LAG_MS = 500
+from flowkeel.control.layout import MAX_LAG_MS, Group, MemberStatus
+from flowkeel.schema import ChainStatus, FunctionStatus, MoveStatus
 
 
 def assess(machine: Failover, *, name: str, revision: int, first_epoch: int, now: float) -> ChainStatus:
@@ -31,6 +29,7 @@ def assess(machine: Failover, *, name: str, revision: int, first_epoch: int, now
         functions=functions,
         spares=layout.spares,
         problems=problems,
+        move=MoveStatus(**layout.move.model_dump()) if layout.move else None,
     )
 
 
@@ -57,7 +56,11 @@ def _function(
 
     if len(group.members) < machine.policy.replicas:
         problems.append(f"{group.name} has {len(group.members)} of {machine.policy.replicas} replicas")
-    for node in group.nodes[1:] if status else ():
+    if group.former:
+        problems.append(f"{group.former} is handing {group.name} to {group.head}")
+    # The extra learner of a planned move takes nothing from the protection.
+    needed = replicas if len(replicas) >= machine.policy.replicas else replicas + learners
+    for node in needed if status and not group.former else ():
         member = seen.get(node)
         if member and member.error:
             problems.append(f"{node} cannot replicate {group.name}: {member.error}")

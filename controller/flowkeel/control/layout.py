@@ -2,7 +2,11 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+MAX_LAG_MS = 400
+"""A member further behind is not in sync. With a record every 250 ms and a report every 200, a blocked log
+shows within a second."""
 
 
 class Record(BaseModel):
@@ -34,6 +38,8 @@ class Group(Record):
     fresh: bool
     replicas: tuple[Member, ...] = ()
     learners: tuple[Member, ...] = ()
+    former: str | None = Field(default=None, serialization_alias="from")
+    """The old head, while it hands the function over."""
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -48,6 +54,24 @@ class Group(Record):
     def nodes(self) -> list[str]:
         return [self.head, *(member.node for member in self.members)]
 
+    def without(self, node: str) -> "Group":
+        """The group with one member less."""
+        replicas = tuple(member for member in self.replicas if member.node != node)
+        learners = tuple(member for member in self.learners if member.node != node)
+        return self.model_copy(update={"replicas": replicas, "learners": learners})
+
+
+class Move(Record):
+    """A planned move: `target` takes the part that `source` has in a function's group."""
+
+    function: str
+    source: str
+    target: str
+
+    def abandoned(self, why: str) -> "Reason":
+        message = f"the move of {self.function} from {self.source} to {self.target} was abandoned: {why}"
+        return Reason(kind="abandoned", function=self.function, node=self.target, message=message)
+
 
 class Layout(Record):
     version: Literal[1] = 1
@@ -55,6 +79,14 @@ class Layout(Record):
     min_replicas: int = 0
     nodes: tuple[Router, ...] = ()
     functions: tuple[Group, ...] = ()
+    move: Move | None = None
+    """The move in progress. It is stored with the layout, and routers are not told of it."""
+
+    def for_routers(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_none=True, exclude={"move"})
+
+    def group(self, function: str) -> Group:
+        return {group.name: group for group in self.functions}[function]
 
     @property
     def names(self) -> list[str]:
@@ -88,6 +120,11 @@ class MemberStatus(Record):
     error: str = ""
 
 
+class Audit(Record):
+    id: int
+    hash: str
+
+
 class RoleStatus(Record):
     name: str
     role: str
@@ -95,6 +132,8 @@ class RoleStatus(Record):
     since: int = 0
     synced: bool = False
     lease: bool = False
+    position: int = 0
+    audit: Audit | None = None
     members: tuple[MemberStatus, ...] = ()
 
 

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from flowkeel.chain.model import Chain
-from flowkeel.control.layout import Group, Layout, Member, Reason, Router
+from flowkeel.control.layout import Group, Layout, Member, Move, Reason, Router
+from flowkeel.errors import ConflictError
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,15 @@ def policy_of(chain: Chain) -> Policy:
     )
 
 
-def first_layout(policy: Policy, routers: Sequence[Router], epoch: int) -> Layout:
+def first_layout(
+    policy: Policy, routers: Sequence[Router], epoch: int, drained: Collection[str] = ()
+) -> Layout:
     """Function i on node i and its replicas on the next nodes of the ring, where its packets go anyway."""
-    assert len(routers) > policy.replicas
-    ring = [router.name for router in routers[: max(len(policy.functions), policy.replicas + 1)]]
+    usable = [router.name for router in routers if router.name not in drained]
+    if len(usable) <= policy.replicas:
+        needed = policy.replicas + 1
+        raise ConflictError(f"the chain needs {needed} node(s) that are not drained, and has {len(usable)}")
+    ring = usable[: max(len(policy.functions), policy.replicas + 1)]
     groups = []
     for index, function in enumerate(policy.functions):
         head, *others = (ring[(index + step) % len(ring)] for step in range(policy.replicas + 1))
@@ -54,6 +60,8 @@ class Amendment:
     """Nodes that stay, but get a new role only if no other can take it."""
     shunned: Collection[tuple[str, str]] = ()
     """(function, node): groups that a node may not join for now."""
+    drained: Collection[str] = ()
+    """Nodes that join no group, and run a function only if no other can."""
 
 
 def amend(policy: Policy, layout: Layout, amendment: Amendment) -> tuple[Layout, list[Reason]]:
@@ -67,7 +75,8 @@ def amend(policy: Policy, layout: Layout, amendment: Amendment) -> tuple[Layout,
         draft.groups[index] = draft.without_leavers(group)
     for index, group in enumerate(draft.groups):
         draft.groups[index] = draft.with_learners(group)
-    changes = {"epoch": draft.epoch, "nodes": tuple(routers), "functions": tuple(draft.groups)}
+    move = draft.surviving(layout.move)
+    changes = {"epoch": draft.epoch, "nodes": tuple(routers), "functions": tuple(draft.groups), "move": move}
     return layout.model_copy(update=changes), draft.reasons
 
 
@@ -95,7 +104,7 @@ class _Draft:
         learners = tuple(member for member in staying if member not in replicas)
         changes: dict[str, object] = {}
         if group.head in self.amendment.evict and replicas:
-            heir = min(replicas, key=lambda member: member.node in self.amendment.doubtful)
+            heir = min(replicas, key=lambda m: (m.node != group.former, *self._reluctance(m.node)))
             replicas.remove(heir)
             changes = {"head": heir.node, "term": self.epoch, "fresh": False}
             self._note("promoted", group, heir.node, f"{group.name} moved from {group.head} to {heir.node}")
@@ -105,10 +114,14 @@ class _Draft:
             changes = {"head": head, "term": self.epoch, "fresh": True}
             why = f"{group.name} lost its state with {group.head}, and starts empty on {head}"
             self._note("state_lost", group, head, why)
+        elif group.former and all(member.node != group.former for member in replicas):
+            changes = {"term": self.epoch}  # The successor waits for the old head no longer.
+        if changes:
+            changes["former"] = None
         return group.model_copy(update=changes | {"replicas": tuple(replicas), "learners": learners})
 
     def with_learners(self, group: Group) -> Group:
-        barred = {*group.nodes, *self.amendment.doubtful}
+        barred = {*group.nodes, *self.amendment.doubtful, *self.amendment.drained}
         barred |= {
             node for name, node in (*self.amendment.shunned, *self.amendment.drop) if name == group.name
         }
@@ -119,9 +132,23 @@ class _Draft:
         learners = group.learners + tuple(Member(node=node, since=self.epoch) for node in chosen)
         return group.model_copy(update={"learners": learners})
 
-    def _preference(self, node: str) -> tuple[bool, int]:
+    def surviving(self, move: Move | None) -> Move | None:
+        """A move ends when either of its two nodes leaves the group."""
+        if move is None:
+            return None
+        for node in (move.source, move.target):
+            why = self.amendment.evict.get(node) or self.amendment.drop.get((move.function, node))
+            if why:
+                self.reasons.append(move.abandoned(why))
+                return None
+        return move
+
+    def _reluctance(self, node: str) -> tuple[bool, bool]:
+        return node in self.amendment.doubtful, node in self.amendment.drained
+
+    def _preference(self, node: str) -> tuple[bool, bool, int]:
         load = 0 if node in self.spares else 1 + sum(node in group.nodes for group in self.groups)
-        return node in self.amendment.doubtful, load
+        return *self._reluctance(node), load
 
     def _note(self, kind: str, group: Group, node: str, message: str) -> None:
         self.reasons.append(Reason(kind=kind, function=group.name, node=node, message=message))

@@ -3,15 +3,15 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from flowkeel.control.failover import Effect, Failover, Probe, Propose, Resend, Save, Wake
 from flowkeel.control.health import assess
-from flowkeel.control.layout import Layout, Router, RouterEvent, RouterStatus
+from flowkeel.control.layout import Layout, Reason, Router, RouterEvent, RouterStatus
 from flowkeel.control.link import AgentLink
 from flowkeel.control.placement import policy_of
 from flowkeel.control.store import Store, StoredChain
-from flowkeel.errors import FlowkeelError
+from flowkeel.errors import ConflictError, FlowkeelError
 from flowkeel.schema import ChainStatus
 from flowkeel.wire import Message
 
@@ -19,13 +19,19 @@ log = logging.getLogger(__name__)
 
 
 class ChainRunner:
-    def __init__(self, stored: StoredChain, store: Store, links: Mapping[str, AgentLink]) -> None:
+    def __init__(
+        self, stored: StoredChain, store: Store, links: Mapping[str, AgentLink], drained: Collection[str]
+    ) -> None:
         self.revision = stored.revision
         self.name = stored.revision.chain.name
-        self.machine = Failover(policy_of(stored.revision.chain), stored.layout, paused=stored.paused)
+        self.machine = Failover(
+            policy_of(stored.revision.chain), stored.layout, paused=stored.paused, drained=drained
+        )
+        self.auditing = asyncio.Lock()
+        self.retired = False
         self._store = store
         self._links = links
-        self._retired = False
+        self._move_ending: asyncio.Future[Reason] | None = None
 
     def may_use(self, node: str) -> bool:
         return not self.revision.chain.nodes or node in self.revision.chain.nodes
@@ -59,10 +65,35 @@ class ChainRunner:
         """Heads first, as they end the gap. Evicted nodes get it too, and so drop their roles."""
         layout = self.machine.layout
         nodes = sorted(self._links, key=lambda node: (-layout.heads(node), -layout.roles(node)))
-        self._send(nodes, "layout", layout=layout.model_dump_json())
+        self._send([n for n in nodes if not self.machine.held_back(n)], "layout", layout=layout.for_routers())
+
+    def issue(self, proposal: Propose) -> None:
+        """Stores a layout and sends it out. If that raises, nothing has changed."""
+        if self.retired:
+            raise ConflictError(f"{self.name} was deleted or replaced")
+        self._store.add_layout(self.name, proposal.layout, proposal.reasons)
+        self.machine.adopt(proposal, time.monotonic())
+        self.broadcast()
+        for reason in proposal.reasons:
+            log.info("%s: epoch %d: %s", self.name, proposal.layout.epoch, reason.message)
+            if self._move_ending and reason.kind in ("moved", "abandoned"):
+                self._move_ending.set_result(reason)
+                self._move_ending = None
+
+    def end_of_move(self) -> asyncio.Future[Reason]:
+        """How the move that has just begun will end."""
+        self._move_ending = asyncio.get_running_loop().create_future()
+        return self._move_ending
+
+    def audit(self, number: int) -> None:
+        self._send(list({group.head for group in self.machine.layout.functions}), "audit", number=number)
+
+    def probe(self) -> None:
+        """Asks every node that has a role for a report."""
+        self._send([name for name in self.machine.layout.names if self.machine.layout.roles(name)], "probe")
 
     def retire(self) -> None:
-        self._retired = True
+        self.retired = True
 
     def _perform(self, effects: list[Effect]) -> None:
         for effect in effects:
@@ -72,7 +103,7 @@ class ChainRunner:
                 case Save(layout):
                     self._save(layout)
                 case Resend(node):
-                    self._send([node], "layout", layout=self.machine.layout.model_dump_json())
+                    self._send([node], "layout", layout=self.machine.layout.for_routers())
                 case Probe(nodes):
                     self._send(list(nodes), "probe")
                 case Wake(at):
@@ -80,14 +111,9 @@ class ChainRunner:
 
     def _commit(self, proposal: Propose) -> None:
         try:
-            self._store.add_layout(self.name, proposal.layout, proposal.reasons)
+            self.issue(proposal)
         except FlowkeelError as error:
             log.error("%s: epoch %d was not issued: %s", self.name, proposal.layout.epoch, error)
-            return
-        self.machine.adopt(proposal, time.monotonic())
-        self.broadcast()
-        for reason in proposal.reasons:
-            log.info("%s: epoch %d: %s", self.name, proposal.layout.epoch, reason.message)
 
     def _save(self, layout: Layout) -> None:
         try:
@@ -96,7 +122,7 @@ class ChainRunner:
             log.error("%s: %s", self.name, error)  # A restarted controller would learn it from reports.
 
     def _tick(self) -> None:
-        if not self._retired:
+        if not self.retired:
             self._perform(self.machine.tick(time.monotonic()))
 
     def _send(self, nodes: list[str], kind: str, **fields: object) -> None:

@@ -20,7 +20,7 @@ from flowkeel.control.runner import ChainRunner
 from flowkeel.control.store import Revision, Store, StoredChain
 from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, Problem, UnavailableError
 from flowkeel.names import MAX_NODES, natural_order
-from flowkeel.schema import ApplyResult, ChainStatus, HandlerValue, History, NodeStatus, Status
+from flowkeel.schema import ApplyResult, ChainStatus, HandlerValue, History, Status
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +38,11 @@ class Service:
 
     async def status(self) -> Status:
         runners = [self._fleet.runners[name] for name in sorted(self._fleet.runners)]
-        names = {*self._fleet.links, *(name for runner in runners for name in runner.machine.layout.names)}
-        nodes = [self._node(name, runners) for name in sorted(names, key=natural_order)]
+        nodes = [self._fleet.node(name) for name in sorted(self._fleet.names, key=natural_order)]
         return Status(chains=[runner.status() for runner in runners], nodes=nodes)
 
     async def chain(self, name: str) -> ChainStatus:
-        return self._runner(name).status()
+        return self._fleet.runner(name).status()
 
     async def history(self, chain: str | None, limit: int) -> History:
         if chain is not None and self._store.latest(chain) == (0, 0):
@@ -70,7 +69,7 @@ class Service:
 
     async def delete(self, name: str) -> None:
         async with self._changing:
-            runner = self._runner(name)
+            runner = self._fleet.runner(name)
             self._store.delete(name, Reason(kind="deleted", message=f"{name} was deleted"))
             runner.retire()
             del self._fleet.runners[name]
@@ -78,7 +77,7 @@ class Service:
             log.info("%s: deleted", name)
 
     async def set_paused(self, name: str, paused: bool) -> ChainStatus:
-        runner = self._runner(name)
+        runner = self._fleet.runner(name)
         if runner.machine.paused != paused:
             kind = "paused" if paused else "resumed"
             self._store.set_paused(name, paused, Reason(kind=kind, message=f"automatic failover was {kind}"))
@@ -88,7 +87,7 @@ class Service:
 
     async def read(self, name: str, function: str, handler: str) -> HandlerValue:
         """`handler` is HANDLER, or ELEMENT.HANDLER for an element inside the function."""
-        runner = self._runner(name)
+        runner = self._fleet.runner(name)
         heads = {group.name: group.head for group in runner.machine.layout.functions}
         if function not in heads:
             raise NotFoundError(f"{name} has no function called {function!r}")
@@ -102,22 +101,6 @@ class Service:
         if value is None:
             raise NotFoundError(f"{function} has no read handler {handler!r}")
         return HandlerValue(node=link.name, value=value)
-
-    def _runner(self, name: str) -> ChainRunner:
-        if name not in self._fleet.runners:
-            raise NotFoundError(f"there is no chain called {name!r}")
-        return self._fleet.runners[name]
-
-    def _node(self, name: str, runners: list[ChainRunner]) -> NodeStatus:
-        link = self._fleet.links.get(name)
-        problems = link.problems if link else {}
-        return NodeStatus(
-            name=name,
-            connected=link is not None and link.alive,
-            host=link.host if link else None,
-            chains=[runner.name for runner in runners if runner.machine.layout.router(name)],
-            problems=[f"{r.name}: {why}" for r in runners if (why := problems.get(r.revision.deployment))],
-        )
 
     def _require_own_addresses(self, chain: Chain) -> None:
         def claims(of: Chain) -> set[tuple[str, int | None, str]]:
@@ -152,14 +135,16 @@ class Service:
             # The old revision may have failed over meanwhile.
             epoch = self._store.latest(name)[1] + 1
             revision = replace(revision, first_epoch=epoch)
-            layout = first_layout(policy_of(revision.chain), routers, epoch)
+            layout = first_layout(policy_of(revision.chain), routers, epoch, self._fleet.drained)
             message = f"revision {revision.number} began, with empty state, on {', '.join(layout.names)}"
             self._store.add_revision(revision, layout, Reason(kind="applied", message=message))
             log.info("%s: epoch %d: %s", name, epoch, message)
             if old := self._fleet.runners.get(name):
                 old.retire()
             stored = StoredChain(revision, layout, paused=old is not None and old.machine.paused)
-            runner = self._fleet.runners[name] = ChainRunner(stored, self._store, self._fleet.links)
+            runner = self._fleet.runners[name] = ChainRunner(
+                stored, self._store, self._fleet.links, self._fleet.drained
+            )
         finally:
             self._fleet.on_trial.remove(revision.deployment)
             self._fleet.reconcile()

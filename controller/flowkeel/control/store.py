@@ -33,6 +33,8 @@ MIGRATIONS: Sequence[str] = (
         id INTEGER PRIMARY KEY, time TEXT NOT NULL, chain TEXT NOT NULL, epoch INTEGER NOT NULL,
         kind TEXT NOT NULL, node TEXT, function TEXT, message TEXT NOT NULL) STRICT;
     """,
+    # From this version on, a layout may also hold a planned move, which an older controller would not finish.
+    "CREATE TABLE drained (node TEXT PRIMARY KEY) STRICT",
 )
 
 
@@ -125,6 +127,18 @@ class Store:
         with self._transaction() as db:
             db.execute("UPDATE chains SET paused = ? WHERE name = ?", (paused, name))
             self._record(name, [reason])
+
+    def drained(self) -> set[str]:
+        with self._transaction() as db:
+            return {row["node"] for row in db.execute("SELECT node FROM drained")}
+
+    def set_drained(self, node: str, drained: bool, chains: Sequence[str], reason: Reason) -> None:
+        """The reason goes into the history of each of `chains`."""
+        with self._transaction() as db:
+            query = "INSERT INTO drained VALUES (?)" if drained else "DELETE FROM drained WHERE node = ?"
+            db.execute(query, (node,))
+            for name in chains:
+                self._record(name, [reason])
 
     def delete(self, name: str, reason: Reason) -> None:
         with self._transaction() as db:
