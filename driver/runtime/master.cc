@@ -61,6 +61,13 @@ void Task::initialize(Element* owner, bool schedule) {
   if (schedule) reschedule();
 }
 
+void Task::move_thread(int thread_id) {
+  _thread->remove_task(this);
+  _thread = _owner->master()->thread(thread_id);
+  _thread->add_task(this);
+  if (scheduled()) _thread->wake();
+}
+
 int Task::home_thread_id() const { return _thread ? _thread->thread_id() : -1; }
 
 void Task::reschedule() {

@@ -1,156 +1,118 @@
 #include "elements/chain/chainnode.hh"
 
-#include "elements/common/stamp.hh"
-
 #include <click/confparse.hh>
 #include <click/error.hh>
 
 #include <flowkeel/chain/json.hh>
-
-#include <ctime>
+#include <flowkeel/net/sharding.hh>
 
 namespace flowkeel {
-namespace {
 
-// Not the host's clock: a lease must also run out while the machine is suspended.
-chain::Micros lease_clock() {
-  timespec now{};
-  clock_gettime(CLOCK_BOOTTIME, &now);
-  return now.tv_sec * chain::Micros{1'000'000} + now.tv_nsec / 1000;
+ChainNode::AllShards::AllShards(const ChainNode& element) : _element(element) {
+  _element._pausing++;
+  for (const ShardRunner& runner : _element._runners) runner.mutex.lock();
 }
 
-chain::Packet borrow(Packet* packet, Stamp stamp) {
-  return {packet, packet->data(), packet->length(), stamp};
-}
-
-}  // namespace
-
-int ChainNode::join_gateways(ErrorHandler* errh) {
-  if (_gateways[0] != nullptr && _gateways[0] == _gateways[1])
-    return errh->error("INSIDE and OUTSIDE must differ");
-  for (size_t side = 0; side < _gateways.size(); side++) {
-    if (_gateways[side] == nullptr) continue;
-    _gateways[side]->may_speak = [this, side] {
-      return _node->answers_for(chain::Side(side), lease_clock());
-    };
-    edge::Gateway& gateway = *_gateways[side]->gateway();
-    gateway.passes_own = chain::Side(side) == chain::Side::kOutside;
-    if (VirtualGateway* other = _gateways[1 - side]) gateway.onward_mtu = other->gateway()->settings().mtu;
-  }
-  return 0;
-}
-
-int ChainNode::initialize(ErrorHandler* errh) {
-  if (!_events_path.empty() && !_events.open(view(_events_path)))
-    return errh->error("EVENTS: %s", strerror(errno));
-  _timer.initialize(this);
-  return join_gateways(errh);
-}
-
-// Held packets go back while their devices still exist.
-void ChainNode::cleanup(CleanupStage) {
-  if (_node) _node->drop_packets();
+ChainNode::AllShards::~AllShards() {
+  for (const ShardRunner& runner : _element._runners) runner.mutex.unlock();
+  _element._pausing--;
 }
 
 void ChainNode::receive(int port, Packet* first) {
-  chain::Micros now = _running ? 0 : lease_clock();
-  while (first != nullptr) {
-    Packet* packet = std::exchange(first, first->next());
-    if (port >= kFirstFunctionPort) {
-      Stamp stamp = _running ? read_stamp(packet, _transaction) : chain::kUnstamped;
-      int number = port - kFirstFunctionPort;
-      _node->from_function(number / 2, Direction(number % 2), borrow(packet, stamp));
-    } else if (port == kFabricPort) {
-      if (!_running) _node->from_fabric({packet->data(), packet->length()}, now);
-      packet->kill();
-    } else {
-      _node->from_side(chain::Side(port), borrow(packet, 0));
-    }
+  if (port >= kFirstFunctionPort && ShardRunner::collect(*this, port, first)) return;
+  if (_runners.size() == 1) return _runners.front().take(port, first);
+  steer(port, first);
+}
+
+void ChainNode::steer(int port, Packet* first) {
+  auto direction = Direction(port < kFabricPort ? port : (port - kFirstFunctionPort) % 2);
+  std::array<PacketList, kMostShards> lists;
+  for (; first != nullptr; first = first->next()) {
+    Bytes bytes(first->data(), first->length());
+    size_t shard = port == kFabricPort ? chain::Framing::shard_of(bytes) % _runners.size()
+                                       : shard_of(bytes, direction, _runners.size());
+    lists[shard].append(first);
   }
-  if (_running) return;
-  _node->work(now);
-  finish();
-}
-
-void ChainNode::finish() { send(kFabricPort, std::exchange(_frames, {})); }
-
-void ChainNode::schedule() {
-  chain::Micros now = lease_clock();
-  chain::Micros wait = std::max(_node->deadline(now), now) - now;
-  _timer.schedule_after(Timestamp::make_usec(wait / 1'000'000, wait % 1'000'000));
-}
-
-void ChainNode::run_timer(Timer*) {
-  Turn turn(*this);
-  _node->tick(lease_clock());
-  finish();
-  schedule();
-}
-
-void ChainNode::send_frame(Bytes frame) {
-  if (Packet* packet = Packet::make(frame.data(), frame.size())) _frames.append(packet);
-}
-
-void ChainNode::run(size_t function, Direction direction, std::span<chain::Packet> packets) {
-  // Zero is what a new packet's annotation holds.
-  if (++_transaction == 0) _transaction++;
-  PacketList list;
-  for (const chain::Packet& one : packets) {
-    auto* packet = static_cast<Packet*>(one.handle);
-    start_stamp(packet, _transaction);
-    list.append(packet);
+  // Last to first: shard 0 runs here and now, and the other threads should not wait for that.
+  for (size_t shard = _runners.size(); shard-- > 0;) {
+    if (lists[shard].count == 0) continue;
+    lists[shard].last->set_next(nullptr);
+    _runners[shard].take(port, lists[shard].first);
   }
-  _running = true;
-  send(kFirstFunctionPort + 2 * function + index(direction), list);
-  _running = false;
 }
 
-void ChainNode::emit(chain::Side side, std::span<chain::Packet> packets) {
-  PacketList list;
-  for (const chain::Packet& packet : packets) list.append(static_cast<Packet*>(packet.handle));
-  send(static_cast<int>(side), list);
-}
-
-std::optional<chain::Packet> ChainNode::make_packet(Bytes bytes) {
-  // The headroom takes an Ethernet header with a tag, and keeps the IP header aligned.
-  WritablePacket* packet = Packet::make(64, bytes.data(), bytes.size(), 0);
-  if (packet == nullptr) return std::nullopt;
-  packet->set_network_header(packet->data(), ip::header_size(packet->data()));
-  packet->set_dst_ip_anno(IPAddress(load<uint32_t>(packet->data() + ip::kDestination)));
-  return borrow(packet, 0);
+void ChainNode::send_frames(const PacketList& frames) {
+  auto held = _threads ? std::unique_lock(_fabric_mutex) : std::unique_lock<std::mutex>();
+  send(kFabricPort, frames);
 }
 
 void ChainNode::report(const chain::Event& event) {
   if (event.kind == chain::Event::Kind::kSide && event.active) {
-    if (VirtualGateway* gateway = _gateways[static_cast<size_t>(event.side)]) gateway->gateway()->take_over();
+    if (VirtualGateway* gateway = _gateways[static_cast<size_t>(event.side)]) gateway->take_over();
   }
-  _events.send(chain::event_json(*_node, event));
+  _events.send(chain::event_json(_node->settings(), event));
+}
+
+template <class Action>
+void ChainNode::control(Action action) {
+  AllShards paused(*this);
+  chain::Micros now = lease_clock();
+  action(now);
+  for (ShardRunner& runner : _runners) runner.note_deadline(now);
+  _node_deadline = _node->deadline();
+  // A handler may be on any thread, and the timer is set on its own.
+  _task.reschedule();
+}
+
+void ChainNode::schedule() {
+  chain::Micros soonest = _node_deadline;
+  for (const ShardRunner& runner : _runners) soonest = std::min(soonest, runner.deadline());
+  if (soonest == chain::kNever) return;
+  chain::Micros now = lease_clock();
+  chain::Micros wait = std::max(soonest, now) - now;
+  _timer.schedule_after(Timestamp::make_usec(wait / 1'000'000, wait % 1'000'000));
+}
+
+bool ChainNode::run_task(Task*) {
+  if (_coordinate.exchange(false)) control([&](chain::Micros now) { _node->coordinate(now); });
+  schedule();
+  return true;
+}
+
+void ChainNode::run_timer(Timer*) {
+  chain::Micros now = lease_clock();
+  for (ShardRunner& runner : _runners) runner.tick_if_due(now);
+  if (now >= _node_deadline) _coordinate = true;
+  run_task(&_task);
 }
 
 int ChainNode::write_layout(const String& text, Element* element, void*, ErrorHandler* errh) {
   auto* self = static_cast<ChainNode*>(element);
   chain::Layout layout;
   std::string fault = chain::parse_layout(view(text), layout);
-  Turn turn(*self);
-  if (fault.empty()) fault = self->_node->set_layout(layout, lease_clock());
-  if (!fault.empty()) return errh->error("%s", fault.c_str());
-  self->finish();
-  self->schedule();
-  return 0;
+  if (fault.empty()) self->control([&](chain::Micros now) { fault = self->_node->set_layout(layout, now); });
+  return fault.empty() ? 0 : errh->error("%s", fault.c_str());
 }
 
 int ChainNode::write_audit(const String& text, Element* element, void*, ErrorHandler* errh) {
   auto* self = static_cast<ChainNode*>(element);
   uint64_t id = parse_number(view(cp_uncomment(text)), UINT32_MAX).value_or(0);
   if (id == 0) return errh->error("expected a number from 1 to 4294967295");
-  Turn turn(*self);
-  self->_node->start_audit(id, lease_clock());
-  self->finish();
-  self->schedule();
+  self->control([&](chain::Micros now) { self->_node->start_audit(id, now); });
   return 0;
 }
 
-std::string ChainNode::status() const { return chain::status_json(*_node, lease_clock()); }
+std::string ChainNode::status() const {
+  AllShards paused(*this);
+  return chain::status_json(*_node, lease_clock());
+}
+
+std::string ChainNode::drops() const {
+  AllShards paused(*this);
+  DropCounters all;
+  for (size_t i = 0; i < _runners.size(); i++) all.add(_node->shard(i).drops());
+  return all.report();
+}
 
 void ChainNode::add_handlers() {
   add_write_handler("layout", write_layout, 0, Handler::f_raw);

@@ -1,9 +1,13 @@
 #pragma once
 
 #include "elements/chain/eventsocket.hh"
+#include "elements/chain/shardrunner.hh"
 #include "elements/chain/virtualgateway.hh"
 
 #include <flowkeel/chain/node.hh>
+#include <flowkeel/state/declaration.hh>
+
+#include <deque>
 
 namespace flowkeel {
 
@@ -33,6 +37,8 @@ Keywords:
   PORT       The fabric's UDP port. Default 7640.
   MTU        The fabric interface's MTU. Default 1500.
   DETECT     Milliseconds of silence after which a peer is reported. Default 50.
+  SHARDS     Into how many shards flows are divided, at most 32. The same on every node. Shard i runs on thread
+             i modulo the router's threads. Default 1.
   EVENTS     A Unix datagram socket to send events to.
   KEY_FILE   A file of 32 hexadecimal digits, with which frames are authenticated.
 
@@ -48,50 +54,71 @@ Roles, log positions, peers and counters, as JSON.
 =h drops r
 A line for each reason, with its count.
 */
-class ChainNode : public ListElement, private chain::Host {
+class ChainNode : public ListElement {
  public:
-  ChainNode() : _timer(this) {}
+  static constexpr int kFabricPort = 2;
+  static constexpr int kFirstFunctionPort = 3;
+
+  ChainNode() : _timer(this), _task(this) {}
 
   const char* class_name() const override { return "ChainNode"; }
   const char* port_count() const override { return "5-/="; }
-  // After the functions, whose state it claims.
-  int configure_phase() const override { return CONFIGURE_PHASE_DEFAULT + 50; }
+  // Before the functions, which must know how many shards there are.
+  int configure_phase() const override { return CONFIGURE_PHASE_DEFAULT - 5; }
   int configure(Vector<String>& conf, ErrorHandler* errh) override;
   int initialize(ErrorHandler* errh) override;
   void cleanup(CleanupStage stage) override;
   void add_handlers() override;
   void run_timer(Timer* timer) override;
+  bool run_task(Task* task) override;
 
  private:
-  static constexpr int kFabricPort = 2;
-  static constexpr int kFirstFunctionPort = 3;
+  friend class ShardRunner;
 
-  int read_functions(const String& names, chain::Node::Settings& settings, ErrorHandler* errh);
+  // While one exists, no shard runs.
+  class AllShards {
+   public:
+    explicit AllShards(const ChainNode& element);
+    ~AllShards();
+
+   private:
+    const ChainNode& _element;
+  };
+
+  int read_functions(const String& names, chain::Settings& settings, ErrorHandler* errh);
+  void take_up_state(size_t function);
   int join_gateways(ErrorHandler* errh);
+
   static int write_layout(const String& text, Element* element, void*, ErrorHandler* errh);
   static int write_audit(const String& text, Element* element, void*, ErrorHandler* errh);
   std::string status() const;
-  std::string drops() const { return _node->drops().report(); }
+  std::string drops() const;
 
   void receive(int port, Packet* first) override;
-  void finish();
+  void steer(int port, Packet* first);
+  // Calls `action` on the node, with no shard running.
+  template <class Action>
+  void control(Action action);
   void schedule();
 
-  void send_frame(Bytes frame) override;
-  void run(size_t function, Direction direction, std::span<chain::Packet> packets) override;
-  void emit(chain::Side side, std::span<chain::Packet> packets) override;
-  std::optional<chain::Packet> make_packet(Bytes bytes) override;
-  void free_packet(const chain::Packet& packet) override { static_cast<Packet*>(packet.handle)->kill(); }
-  void report(const chain::Event& event) override;
+  // For the shards, from their threads.
+  void send_frames(const PacketList& frames);
+  void report(const chain::Event& event);
 
+  std::deque<Claim> _claims;
+  std::deque<ShardRunner> _runners;
   std::optional<chain::Node> _node;
   std::array<VirtualGateway*, 2> _gateways{};  // by Side
+  std::array<std::atomic<chain::Micros>, 2> _speaks_until{};
   String _events_path;
   EventSocket _events;
   Timer _timer;
-  PacketList _frames;
-  uint32_t _transaction = 0;
-  bool _running = false;
+  Task _task;
+  bool _threads = false;
+  std::mutex _fabric_mutex;
+  std::atomic<bool> _coordinate = false;
+  std::atomic<chain::Micros> _node_deadline = chain::kNever;
+  mutable std::atomic<unsigned> _pausing = 0;
 };
 
 }  // namespace flowkeel

@@ -1,4 +1,4 @@
-// The part of ChainNode that reads its arguments.
+// The part of ChainNode that reads its arguments and sets up.
 #include "elements/chain/chainnode.hh"
 #include "elements/common/arguments.hh"
 
@@ -6,7 +6,7 @@
 #include <click/error.hh>
 #include <click/router.hh>
 
-#include <flowkeel/state/declaration.hh>
+#include <flowkeel/net/sharding.hh>
 
 namespace flowkeel {
 namespace {
@@ -26,17 +26,17 @@ int read_key(const String& path, chain::Framing::Settings& fabric, ErrorHandler*
   return 0;
 }
 
-bool names_something(const Router& router, const std::string& function) {
+std::vector<Element*> elements_of(const Router& router, const Claim& claim) {
+  std::vector<Element*> found;
   for (int i = 0; i < router.nelements(); i++) {
-    std::string name = router.element(i)->name().c_str();
-    if (name == function || name.starts_with(function + "/")) return true;
+    if (claim.covers(view(router.element(i)->name()))) found.push_back(router.element(i));
   }
-  return false;
+  return found;
 }
 
 }  // namespace
 
-int ChainNode::read_functions(const String& names, chain::Node::Settings& settings, ErrorHandler* errh) {
+int ChainNode::read_functions(const String& names, chain::Settings& settings, ErrorHandler* errh) {
   Vector<String> words;
   cp_spacevec(names, words);
   if (static_cast<size_t>(words.size()) > chain::kMostFunctions)
@@ -47,11 +47,11 @@ int ChainNode::read_functions(const String& names, chain::Node::Settings& settin
   }
   for (const String& word : words) {
     std::string function = word.c_str();
-    if (std::ranges::count(settings.functions, function) > 0) {
-      return errh->error("FUNCTIONS: '%s' is listed twice", word.c_str());
-    }
+    const Claim& claim = _claims.emplace_back(router(), function, settings.shards);
+    if (claim.contested())
+      return errh->error("FUNCTIONS: '%s' is listed twice, or is part of another function", word.c_str());
     // A misspelt name would leave that function's state unprotected.
-    if (!names_something(*router(), function)) {
+    if (elements_of(*router(), claim).empty()) {
       return errh->error("FUNCTIONS: no element or compound is called '%s'", word.c_str());
     }
     settings.functions.push_back(function);
@@ -60,7 +60,7 @@ int ChainNode::read_functions(const String& names, chain::Node::Settings& settin
 }
 
 int ChainNode::configure(Vector<String>& conf, ErrorHandler* errh) {
-  chain::Node::Settings settings;
+  chain::Settings settings;
   String chain_name;
   String node_name;
   String functions;
@@ -79,6 +79,7 @@ int ChainNode::configure(Vector<String>& conf, ErrorHandler* errh) {
           .read("PORT", BoundedIntArg(1, 65535), settings.fabric.port)
           .read("MTU", BoundedIntArg(576, 65535), settings.fabric.mtu)
           .read("DETECT", BoundedIntArg(2, 60'000), detect_ms)
+          .read("SHARDS", BoundedIntArg(1U, kMostShards), settings.shards)
           .read("EVENTS", FilenameArg(), _events_path)
           .read("KEY_FILE", FilenameArg(), key_path)
           .complete() < 0) {
@@ -95,20 +96,56 @@ int ChainNode::configure(Vector<String>& conf, ErrorHandler* errh) {
   settings.tuning.detect = detect_ms * chain::Micros{1000};
   try {
     settings.fabric.incarnation = random_seed();
-    _transaction = random_seed();
-    _node.emplace(settings, static_cast<chain::Host&>(*this));
+    std::vector<chain::Host*> hosts(settings.shards);
+    for (size_t i = 0; i < hosts.size(); i++) hosts[i] = &_runners.emplace_back(*this, i);
+    _node.emplace(settings, hosts);
   } catch (const std::exception& error) {
     return errh->error("%s", error.what());
   }
-
-  for (size_t i = 0; i < settings.functions.size(); i++) {
-    if (!State::claim(router(), settings.functions[i], _node->state(i))) {
-      return errh->error("FUNCTIONS: the state of '%s' already belongs to another function",
-                         settings.functions[i].c_str());
-    }
-  }
-  note_threads();
   return 0;
+}
+
+void ChainNode::take_up_state(size_t function) {
+  const Claim& claim = _claims[function];
+  // Other people's elements may keep anything, and need not expect two threads at once.
+  auto is_ours = [](Element* element) { return element->cast("FlowkeelFunction") != nullptr; };
+  bool takes_turns =
+      claim.has_shared_objects() || !std::ranges::all_of(elements_of(*router(), claim), is_ours);
+  Partition* shared = takes_turns ? &_node->shared_state(function) : nullptr;
+  std::vector<Partition*> shards(_runners.size());
+  for (size_t i = 0; i < shards.size(); i++) shards[i] = &_node->state(function, i);
+  claim.take_up(shards, shared, _node->shared_mutex(function));
+}
+
+int ChainNode::join_gateways(ErrorHandler* errh) {
+  if (_gateways[0] != nullptr && _gateways[0] == _gateways[1])
+    return errh->error("INSIDE and OUTSIDE must differ");
+  for (size_t side = 0; side < _gateways.size(); side++) {
+    if (_gateways[side] == nullptr) continue;
+    _gateways[side]->may_speak = [this, side] { return lease_clock() < _speaks_until[side]; };
+    edge::Gateway& gateway = *_gateways[side]->gateway();
+    gateway.passes_own = chain::Side(side) == chain::Side::kOutside;
+    if (VirtualGateway* other = _gateways[1 - side]) gateway.onward_mtu = other->gateway()->settings().mtu;
+  }
+  return 0;
+}
+
+int ChainNode::initialize(ErrorHandler* errh) {
+  if (!_events_path.empty() && !_events.open(view(_events_path)))
+    return errh->error("EVENTS: %s", strerror(errno));
+  for (size_t i = 0; i < _claims.size(); i++) take_up_state(i);
+  _threads = threaded();
+  _timer.initialize(this);
+  _task.initialize(this, false);
+  for (ShardRunner& runner : _runners) runner.start();
+  return join_gateways(errh);
+}
+
+// Held packets go back while their devices still exist.
+void ChainNode::cleanup(CleanupStage) {
+  if (_node) _node->drop_packets();
+  for (ShardRunner& runner : _runners) runner.drop_queue();
+  _claims.clear();
 }
 
 }  // namespace flowkeel

@@ -41,10 +41,11 @@ int VirtualGateway::configure(Vector<String>& conf, ErrorHandler* errh) {
   settings.ether = to_mac(ether);
   settings.physical = to_mac(physical);
   if ((settings.ether[0] & 1) != 0) return errh->error("ETHER: a multicast address cannot be used");
+  if ((settings.physical[0] & 1) != 0) return errh->error("PHYSICAL: a multicast address cannot be used");
   if (addresses.empty()) return errh->error("ADDRESS: at least one is needed");
   for (const String& text : addresses) {
     auto address = parse_prefix(view(text));
-    if (!address || !address->address.routable()) {
+    if (!address || !address->address.routable() || view(text).find('/') == std::string_view::npos) {
       return errh->error("ADDRESS: expected an address such as 198.18.1.254/24, not '%s'", text.c_str());
     }
     settings.addresses.push_back(*address);
@@ -61,7 +62,7 @@ int VirtualGateway::configure(Vector<String>& conf, ErrorHandler* errh) {
       return errh->error("the next hop %s is in no ADDRESS's subnet", to_string(route.next_hop).c_str());
     }
   }
-  note_threads();
+  if (threaded()) _mutex = &_own_mutex;
   _gateway.emplace(std::move(settings), static_cast<edge::Gateway::Host&>(*this));
   return 0;
 }
@@ -103,6 +104,7 @@ inline Packet* VirtualGateway::to_wire(Packet* packet) {
 }
 
 void VirtualGateway::receive(int port, Packet* first) {
+  std::optional<Turn> turn(std::in_place, *this);
   PacketList list;
   while (first != nullptr) {
     Packet* packet = std::exchange(first, first->next());
@@ -112,7 +114,14 @@ void VirtualGateway::receive(int port, Packet* first) {
       send(port, std::exchange(list, {}));
     if (Packet* kept = port == 0 ? from_wire(packet) : to_wire(packet)) list.append(kept);
   }
+  // A shard holds its own lock when it sends through here, so this one must be free on the way to a shard.
+  if (port == 0) turn.reset();
   send(port, list);
+}
+
+void VirtualGateway::take_over() {
+  Turn turn(*this);
+  _gateway->take_over();
 }
 
 void VirtualGateway::add_handlers() {

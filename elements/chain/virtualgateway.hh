@@ -55,6 +55,7 @@ class VirtualGateway : public ListElement, private edge::Gateway::Host {
 
   // For ChainNode. Null if configure() failed.
   edge::Gateway* gateway() { return _gateway ? &*_gateway : nullptr; }
+  void take_over();
   std::function<bool()> may_speak = [] { return true; };
 
  private:
@@ -69,6 +70,7 @@ class VirtualGateway : public ListElement, private edge::Gateway::Host {
   edge::Gateway::Clock now() override { return Timestamp::recent_steady().msecval(); }
 
   std::optional<edge::Gateway> _gateway;
+  std::recursive_mutex _own_mutex;
   Timer _timer;
 };
 

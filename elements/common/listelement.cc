@@ -10,24 +10,15 @@ ListElement::ListElement() {
 #endif
 }
 
-std::recursive_mutex& ListElement::Turn::mutex() {
-  static std::recursive_mutex instance;
-  return instance;
-}
-
-void ListElement::note_threads() { _threaded = master()->nthreads() > 1; }
+bool ListElement::threaded() const { return master()->nthreads() > 1; }
 
 void ListElement::push(int port, Packet* packet) {
-  Turn turn(*this);
   packet->set_next(nullptr);
   receive(port, packet);
 }
 
 #if HAVE_BATCH
-void ListElement::push_batch(int port, PacketBatch* batch) {
-  Turn turn(*this);
-  receive(port, batch->first());
-}
+void ListElement::push_batch(int port, PacketBatch* batch) { receive(port, batch->first()); }
 #endif
 
 void ListElement::send(int port, const PacketList& list) {

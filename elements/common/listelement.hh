@@ -44,23 +44,21 @@ class ListElement : public HostElement {
 #endif
 
  protected:
-  // State has one writer. In a router with several threads, Flowkeel's elements take turns.
+  // Holds `_mutex`, if the element has one.
   class Turn {
    public:
     explicit Turn(const ListElement& element) {
-      if (element._threaded) [[unlikely]]
-        _lock = std::unique_lock(mutex());
+      if (element._mutex != nullptr) [[unlikely]]
+        _lock = std::unique_lock(*element._mutex);
     }
 
    private:
-    static std::recursive_mutex& mutex();
     std::unique_lock<std::recursive_mutex> _lock;
   };
 
-  // Call from configure().
-  void note_threads();
+  bool threaded() const;
 
-  // `first` starts a null-terminated list. The caller has the turn.
+  // `first` starts a null-terminated list.
   virtual void receive(int port, Packet* first) = 0;
   void send(int port, const PacketList& list);
   void send_copy(int port, Bytes bytes);
@@ -79,8 +77,7 @@ class ListElement : public HostElement {
         0);
   }
 
- private:
-  bool _threaded = false;
+  std::recursive_mutex* _mutex = nullptr;
 };
 
 inline std::string_view view(const String& text) { return {text.data(), static_cast<size_t>(text.length())}; }

@@ -3,17 +3,19 @@
 namespace flowkeel {
 
 int Firewall::configure(Vector<String>& conf, ErrorHandler* errh) {
+  Rules rules;
+  Timeouts timeouts;
   String path;
   Vector<String> lines;
   Args args(conf, this, errh);
   args.read_p("RULES", FilenameArg(), path).read_all("RULE", AnyArg(), lines);
-  if (read_timeouts(read_capacity(args, "CAPACITY"), _filter.timeouts).complete() < 0) return -1;
-  _filter.timeouts.tcp_closing = _filter.timeouts.tcp_opening;
+  if (read_timeouts(read_capacity(args, "CAPACITY"), timeouts).complete() < 0) return -1;
+  timeouts.tcp_closing = timeouts.tcp_opening;
   if (path.empty() && lines.empty())
     return errh->error("give RULES or RULE: with no rules, nothing would pass");
 
   for (const String& line : lines) {
-    if (auto error = _filter.rules.parse(view(cp_unquote(line))))
+    if (auto error = rules.parse(view(cp_unquote(line))))
       return errh->error("RULE '%s': %s", cp_unquote(line).c_str(), error->cause.c_str());
   }
   if (!path.empty()) {
@@ -21,18 +23,23 @@ int Firewall::configure(Vector<String>& conf, ErrorHandler* errh) {
     if (std::string fault = read_file(path, Rules::kLargestFile, text); !fault.empty()) {
       return errh->error("cannot read the rule file %s: %s", path.c_str(), fault.c_str());
     }
-    if (auto error = _filter.rules.parse(text)) {
+    if (auto error = rules.parse(text)) {
       return errh->error("%s:%d: %s", path.c_str(), static_cast<int>(error->line), error->cause.c_str());
     }
   }
-  open_state();
-  _state.declare("connections", _filter.connections);
+  make_cores(true, [&](ConnectionFilter& core, unsigned shard) {
+    core.rules = rules;
+    core.timeouts = timeouts;
+    _state.declare("connections", core.connections, shard);
+  });
   return 0;
 }
 
 std::string Firewall::connections() const {
   std::string text;
-  _filter.connections.for_each([&](const auto& connection) { text += to_string(connection.flow) + "\n"; });
+  for (const auto& core : _cores) {
+    core->connections.for_each([&](const auto& connection) { text += to_string(connection.flow) + "\n"; });
+  }
   return text;
 }
 

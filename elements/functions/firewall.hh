@@ -45,20 +45,26 @@ A line for each reason, with its count.
 =e
   fw :: Firewall(RULE accept outbound, RULE accept inbound tcp to 198.18.1.10 port 22);
 */
-class Firewall : public FunctionElement {
+class Firewall : public FunctionOf<ConnectionFilter> {
  public:
   const char* class_name() const override { return "Firewall"; }
   int configure(Vector<String>& conf, ErrorHandler* errh) override;
   void add_handlers() override;
 
  private:
-  bool allocate() override { return _filter.connections.allocate(_capacity); }
-  void process(int port, std::span<Work> batch) override { _filter.process(Direction(port), batch); }
-  std::string count() const { return std::to_string(_filter.connections.size()); }
-  std::string memory() const { return std::to_string(_filter.connections.memory()); }
+  bool allocate(size_t part, uint32_t capacity) override {
+    return _cores[part]->connections.allocate(capacity);
+  }
+  void process(size_t part, int port, std::span<Work> batch) override {
+    _cores[part]->process(Direction(port), batch);
+  }
+  std::string count() const {
+    return total([](const auto& core) { return core.connections.size(); });
+  }
+  std::string memory() const {
+    return total([](const auto& core) { return core.connections.memory(); });
+  }
   std::string connections() const;
-
-  ConnectionFilter _filter;
 };
 
 }  // namespace flowkeel

@@ -9,9 +9,20 @@ constexpr unsigned kExpiryIntervalMs = 20;
 
 }  // namespace
 
-void FunctionElement::open_state() {
-  note_threads();
+void* FunctionElement::cast(const char* name) {
+  return std::string_view(name) == "FlowkeelFunction" ? this : ListElement::cast(name);
+}
+
+size_t FunctionElement::open_state(bool per_shard) {
   _state.open(router(), name().c_str());
+  _scratch.resize(per_shard ? _state.shards() : 1);
+  return _scratch.size();
+}
+
+DropCounters FunctionElement::all_drops() const {
+  DropCounters all;
+  for (const Scratch& scratch : _scratch) all.add(scratch.drops);
+  return all;
 }
 
 Args& FunctionElement::read_capacity(Args& args, const char* keyword) {
@@ -26,9 +37,17 @@ Args& FunctionElement::read_timeouts(Args& args, Timeouts& timeouts) {
 }
 
 int FunctionElement::initialize(ErrorHandler* errh) {
-  if (!allocate()) return errh->error("not enough memory for %u flows; lower the capacity", _capacity);
+  for (size_t part = 0; part < _scratch.size(); part++) {
+    if (allocate(part, (_capacity + _scratch.size() - 1) / _scratch.size())) continue;
+    return errh->error("not enough memory for %u flows; lower the capacity", _capacity);
+  }
   _timer.initialize(this);
-  if (!_state.claimed()) _timer.schedule_after_msec(kExpiryIntervalMs);
+  if (_state.claimed()) return 0;
+  _timer.schedule_after_msec(kExpiryIntervalMs);
+  // Outside a chain nothing divides the flows, so threads take turns. One lock serves all these elements,
+  // because packets pass through them in both orders.
+  static std::recursive_mutex turns;
+  if (threaded()) _mutex = &turns;
   return 0;
 }
 
@@ -44,36 +63,38 @@ void FunctionElement::run_timer(Timer*) {
 }
 
 // Takes up to kBatch packets off the list, and returns the rest.
-inline Packet* FunctionElement::gather(Packet* next, size_t& count) {
+inline Packet* FunctionElement::gather(Scratch& scratch, Packet* next, size_t& count) const {
   while (next != nullptr && count < kBatch) {
     Packet* packet = std::exchange(next, next->next());
     if (_rewrites && packet->shared()) [[unlikely]] {
       packet->set_next(nullptr);
       packet = packet->uniqueify();
       if (packet == nullptr) {
-        _drops.count(Drop::kNoMemory);
+        scratch.drops.count(Drop::kNoMemory);
         continue;
       }
     }
-    const uint8_t* header = packet->has_network_header() ? packet->network_header() : packet->data();
-    _work[count].ip = const_cast<uint8_t*>(header);  // written only if `_rewrites`
-    _work[count].size = std::max<ptrdiff_t>(0, packet->end_data() - header);
-    _packets[count++] = packet;
+    // Some of FastClick's sources leave the annotation unset rather than null.
+    const uint8_t* header = packet->network_header();
+    if (header < packet->data() || header > packet->end_data()) header = packet->data();
+    scratch.work[count].ip = const_cast<uint8_t*>(header);  // written only if `_rewrites`
+    scratch.work[count].size = packet->end_data() - header;
+    scratch.packets[count++] = packet;
   }
   return next;
 }
 
-inline void FunctionElement::scatter(size_t count) {
+inline void FunctionElement::scatter(Scratch& scratch, size_t count) {
   // A downstream element may push back into this one, so nothing is sent until the scratch space is free.
   std::array<std::pair<uint8_t, Packet*>, kBatch> others;
   size_t other_count = 0;
   PacketList list;
   uint8_t port = 0;
   for (size_t i = 0; i < count; i++) {
-    const Work& work = _work[i];
-    Packet* packet = _packets[i];
+    const Work& work = scratch.work[i];
+    Packet* packet = scratch.packets[i];
     if (work.drop != Drop::kNone) [[unlikely]] {
-      _drops.count(work.drop);
+      scratch.drops.count(work.drop);
       packet->kill();
       continue;
     }
@@ -99,12 +120,15 @@ inline void FunctionElement::scatter(size_t count) {
 }
 
 void FunctionElement::receive(int port, Packet* first) {
+  Turn turn(*this);
   if (!_state.claimed()) keep_time();
+  size_t part = _scratch.size() == 1 ? 0 : current_shard;
+  Scratch& scratch = _scratch[part];
   while (first != nullptr) {
     size_t count = 0;
-    first = gather(first, count);
-    process(port, {_work.data(), count});
-    scatter(count);
+    first = gather(scratch, first, count);
+    process(part, port, {scratch.work.data(), count});
+    scatter(scratch, count);
   }
 }
 

@@ -10,6 +10,8 @@
 #include <flowkeel/functions/function.hh>
 #include <flowkeel/functions/progress.hh>
 
+#include <memory>
+
 namespace flowkeel {
 
 class FunctionElement : public ListElement {
@@ -18,36 +20,66 @@ class FunctionElement : public ListElement {
 
   const char* port_count() const override { return "2/2"; }
   const char* flow_code() const override { return "#/#"; }
+  void* cast(const char* name) override;
   int initialize(ErrorHandler* errh) override;
   void add_handlers() override;
   void run_timer(Timer* timer) override;
 
  protected:
-  // Call from configure(), and then declare the state.
-  void open_state();
+  // Call from configure(), and then declare the state. Returns how many parts the element has: one for each
+  // shard, or one for all.
+  size_t open_state(bool per_shard);
   Args& read_capacity(Args& args, const char* keyword);
   static Args& read_timeouts(Args& args, Timeouts& timeouts);
 
-  // Allocates the tables; false if there is not enough memory.
-  virtual bool allocate() = 0;
-  virtual void process(int port, std::span<Work> batch) = 0;
+  // Allocates one part's tables; false if there is not enough memory.
+  virtual bool allocate(size_t part, uint32_t capacity) = 0;
+  virtual void process(size_t part, int port, std::span<Work> batch) = 0;
+  DropCounters all_drops() const;
 
   State _state;
-  uint32_t _capacity = kDefaultCapacity;
   bool _rewrites = false;
   bool _sets_destination = false;
-  DropCounters _drops;
 
  private:
-  void receive(int port, Packet* first) final;
-  Packet* gather(Packet* next, size_t& count);
-  void scatter(size_t count);
-  void keep_time();
-  std::string drops() const { return _drops.report(); }
+  struct alignas(64) Scratch {
+    std::array<Work, kBatch> work;
+    std::array<Packet*, kBatch> packets;
+    DropCounters drops;
+  };
 
+  void receive(int port, Packet* first) final;
+  Packet* gather(Scratch& scratch, Packet* next, size_t& count) const;
+  void scatter(Scratch& scratch, size_t count);
+  void keep_time();
+  std::string drops() const { return all_drops().report(); }
+
+  uint32_t _capacity = kDefaultCapacity;
   Timer _timer;
-  std::array<Work, kBatch> _work;
-  std::array<Packet*, kBatch> _packets;
+  std::vector<Scratch> _scratch;  // one for each part
+};
+
+// A FunctionElement whose parts are each a `Core` from lib/.
+template <class Core>
+class FunctionOf : public FunctionElement {
+ protected:
+  // Calls set_up(core, number) for each part.
+  template <class SetUp>
+  void make_cores(bool per_shard, SetUp set_up) {
+    for (size_t i = 0, parts = open_state(per_shard); i < parts; i++) {
+      set_up(*_cores.emplace_back(std::make_unique<Core>()), i);
+    }
+  }
+
+  // For handlers: the sum of what `get` returns for each core.
+  template <class Get>
+  std::string total(Get get) const {
+    uint64_t sum = 0;
+    for (const auto& core : _cores) sum += get(*core);
+    return std::to_string(sum);
+  }
+
+  std::vector<std::unique_ptr<Core>> _cores;
 };
 
 }  // namespace flowkeel

@@ -62,7 +62,7 @@ std::string IPRewriter::parse_input(const String& spec, Pattern& pattern) const 
 }
 
 int IPRewriter::configure(Vector<String>& conf, ErrorHandler* errh) {
-  Timeouts& timeouts = _translator.timeouts;
+  Timeouts timeouts;
   timeouts.tcp = 24 * 3600'000;
   timeouts.tcp_opening = 300'000;
   _rewrites = _sets_destination = true;
@@ -86,14 +86,19 @@ int IPRewriter::configure(Vector<String>& conf, ErrorHandler* errh) {
                        ninputs());
   }
 
-  _translator.style = Translator::Style::kRewriter;
-  _translator.inputs.resize(specs.size());
+  std::vector<Pattern> inputs(specs.size());
   for (int i = 0; i < specs.size(); i++) {
-    std::string fault = parse_input(specs[i], _translator.inputs[i]);
+    std::string fault = parse_input(specs[i], inputs[i]);
     if (!fault.empty()) return errh->error("input %d: %s", i, fault.c_str());
   }
-  open_state();
-  _state.declare("mappings", _translator.mappings);
+  // A pattern may change either port, so a flow's two directions need not meet in one shard.
+  make_cores(false, [&](Translator& core, unsigned) {
+    core.style = Translator::Style::kRewriter;
+    core.inputs = inputs;
+    core.timeouts = timeouts;
+    core.shards = _state.shards();
+    _state.declare("mappings", core.mappings);
+  });
   return 0;
 }
 

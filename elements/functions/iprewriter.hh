@@ -53,7 +53,7 @@ A line for each reason, with its count.
 =e
   rw :: IPRewriter(pattern 198.18.2.254 1024-65535 - - 0 1, drop);
 */
-class IPRewriter : public FunctionElement {
+class IPRewriter : public FunctionOf<Translator> {
  public:
 #if FLOWKEEL_DRIVER
   const char* class_name() const override { return "IPRewriter"; }
@@ -66,14 +66,16 @@ class IPRewriter : public FunctionElement {
   void add_handlers() override;
 
  private:
-  bool allocate() override { return _translator.mappings.allocate(_capacity); }
-  void process(int port, std::span<Work> batch) override { _translator.process(port, batch); }
-  std::string size() const { return std::to_string(_translator.mappings.size()); }
-  std::string failures() const { return std::to_string(_drops[Drop::kNoPort] + _drops[Drop::kTableFull]); }
+  bool allocate(size_t part, uint32_t capacity) override { return _cores[part]->mappings.allocate(capacity); }
+  void process(size_t part, int port, std::span<Work> batch) override { _cores[part]->process(port, batch); }
+  std::string size() const {
+    return total([](const auto& core) { return core.mappings.size(); });
+  }
+  std::string failures() const {
+    return std::to_string(all_drops()[Drop::kNoPort] + all_drops()[Drop::kTableFull]);
+  }
   // Returns what is wrong with `spec`; empty if nothing is.
   std::string parse_input(const String& spec, Pattern& pattern) const;
-
-  Translator _translator;
 };
 
 }  // namespace flowkeel

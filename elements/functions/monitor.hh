@@ -44,23 +44,33 @@ Bytes that the table takes.
 =h drops r
 A line for each reason, with its count.
 */
-class Monitor : public FunctionElement {
+class Monitor : public FunctionOf<FlowMeter> {
  public:
   const char* class_name() const override { return "Monitor"; }
   int configure(Vector<String>& conf, ErrorHandler* errh) override;
   void add_handlers() override;
 
  private:
-  bool allocate() override { return _meter.flows.allocate(_capacity); }
-  void process(int port, std::span<Work> batch) override { _meter.process(Direction(port), batch); }
-  std::string packets() const { return std::to_string(_meter.packets.peek()); }
-  std::string bytes() const { return std::to_string(_meter.bytes.peek()); }
-  std::string count() const { return std::to_string(_meter.flows.size()); }
-  std::string untracked() const { return std::to_string(_meter.flows.refusals()); }
-  std::string memory() const { return std::to_string(_meter.flows.memory()); }
+  bool allocate(size_t part, uint32_t capacity) override { return _cores[part]->flows.allocate(capacity); }
+  void process(size_t part, int port, std::span<Work> batch) override {
+    _cores[part]->process(Direction(port), batch);
+  }
+  std::string packets() const {
+    return total([](const auto& core) { return core.packets.peek(); });
+  }
+  std::string bytes() const {
+    return total([](const auto& core) { return core.bytes.peek(); });
+  }
+  std::string count() const {
+    return total([](const auto& core) { return core.flows.size(); });
+  }
+  std::string untracked() const {
+    return total([](const auto& core) { return core.flows.refusals(); });
+  }
+  std::string memory() const {
+    return total([](const auto& core) { return core.flows.memory(); });
+  }
   std::string flows() const;
-
-  FlowMeter _meter;
 };
 
 }  // namespace flowkeel

@@ -7,10 +7,11 @@ int NAT::configure(Vector<String>& conf, ErrorHandler* errh) {
   Vector<IPAddress> addresses;
   String ports = "1024-65535";
   String mapping = "endpoint";
+  Timeouts timeouts;
   Args args(conf, this, errh);
   args.read_all("ADDRESS", addresses).read("PORTS", AnyArg(), ports).read("MAPPING", WordArg(), mapping);
-  if (read_timeouts(read_capacity(args, "CAPACITY"), _translator.timeouts).complete() < 0) return -1;
-  _translator.timeouts.tcp_closing = _translator.timeouts.tcp_opening;
+  if (read_timeouts(read_capacity(args, "CAPACITY"), timeouts).complete() < 0) return -1;
+  timeouts.tcp_closing = timeouts.tcp_opening;
 
   Pattern outbound;
   outbound.action = Pattern::Action::kMap;
@@ -28,25 +29,29 @@ int NAT::configure(Vector<String>& conf, ErrorHandler* errh) {
   if (mapping != "endpoint" && mapping != "flow") {
     return errh->error("MAPPING: expected 'endpoint' or 'flow', not '%s'", mapping.c_str());
   }
-  _translator.style = mapping == "flow" ? Translator::Style::kFlow : Translator::Style::kEndpoint;
-  _translator.inputs = {outbound, Pattern{}};
   _rewrites = _sets_destination = true;
-  open_state();
-  _state.declare("mappings", _translator.mappings);
+  make_cores(true, [&](Translator& core, unsigned shard) {
+    core.style = mapping == "flow" ? Translator::Style::kFlow : Translator::Style::kEndpoint;
+    core.inputs = {outbound, Pattern{}};
+    core.timeouts = timeouts;
+    core.shards = _state.shards();
+    _state.declare("mappings", core.mappings, shard);
+  });
   return 0;
 }
 
 std::string NAT::mappings() const {
   std::string text;
-  _translator.mappings.for_each([&](const Translator::Mapping& mapping) {
+  auto list = [&](const Translator::Mapping& mapping) {
     const auto& [inside, reply] = mapping.keys;
     text += protocol_name(inside.protocol()) + " " + to_string(inside.source(), inside.source_port()) + " " +
             to_string(reply.destination(), reply.destination_port());
-    if (_translator.style == Translator::Style::kFlow) {
+    if (_cores[0]->style == Translator::Style::kFlow) {
       text.append(" ").append(to_string(reply.source(), reply.source_port()));
     }
     text += "\n";
-  });
+  };
+  for (const auto& core : _cores) core->mappings.for_each(list);
   return text;
 }
 

@@ -49,20 +49,22 @@ A line for each reason, with its count.
 =e
   nat :: NAT(198.18.2.254, PORTS 20000-60000);
 */
-class NAT : public FunctionElement {
+class NAT : public FunctionOf<Translator> {
  public:
   const char* class_name() const override { return "NAT"; }
   int configure(Vector<String>& conf, ErrorHandler* errh) override;
   void add_handlers() override;
 
  private:
-  bool allocate() override { return _translator.mappings.allocate(_capacity); }
-  void process(int port, std::span<Work> batch) override { _translator.process(port, batch); }
-  std::string count() const { return std::to_string(_translator.mappings.size()); }
-  std::string memory() const { return std::to_string(_translator.mappings.memory()); }
+  bool allocate(size_t part, uint32_t capacity) override { return _cores[part]->mappings.allocate(capacity); }
+  void process(size_t part, int port, std::span<Work> batch) override { _cores[part]->process(port, batch); }
+  std::string count() const {
+    return total([](const auto& core) { return core.mappings.size(); });
+  }
+  std::string memory() const {
+    return total([](const auto& core) { return core.mappings.memory(); });
+  }
   std::string mappings() const;
-
-  Translator _translator;
 };
 
 }  // namespace flowkeel

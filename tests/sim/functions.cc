@@ -2,55 +2,81 @@
 
 namespace flowkeel::sim {
 
-Function::Function(Kind kind, size_t number, Partition& state, uint64_t seed)
-    : kind_(kind), number_(number), dice_(seed), translator_(seed) {
+Function::Function(Kind kind, size_t number, chain::Node& node, uint64_t seed)
+    : kind_(kind), number_(number), dice_(seed) {
+  for (size_t shard = 0; shard < node.settings().shards; shard++) {
+    parts_.push_back(std::make_unique<Part>(dice_.next()));
+    declare(*parts_.back(), node.state(number, shard), node.settings().shards);
+  }
+  if (kind == Kind::kSharedLedger) node.shared_state(number).add("all issued", issued_);
+}
+
+void Function::declare(Part& part, Partition& state, unsigned shards) {
   constexpr uint32_t kCapacity = 1024;
-  if (kind == Kind::kLedger) {
-    require(tickets_.allocate(kCapacity, seed), "memory");
-    state.add("tickets", tickets_);
-    state.add("issued", issued_);
-  } else if (kind == Kind::kNat) {
+  if (is_ledger(kind_)) {
+    require(part.tickets.allocate(kCapacity, dice_.next()), "memory");
+    state.add("tickets", part.tickets);
+    state.add("issued", part.issued);
+  } else if (kind_ == Kind::kNat) {
     Pattern outbound;
     outbound.action = Pattern::Action::kMap;
     outbound.sources = {test::address("198.18.2.254")};
     outbound.source_ports = PortRange{1024, 2047};
     outbound.port_choice = Pattern::PortChoice::kRandom;
     outbound.reply_output = 1;
-    translator_.inputs = {outbound, {}};
-    require(translator_.mappings.allocate(kCapacity, seed), "memory");
-    state.add("mappings", translator_.mappings);
-  } else if (kind == Kind::kMonitor) {
+    part.translator.inputs = {outbound, {}};
+    part.translator.shards = shards;
+    require(part.translator.mappings.allocate(kCapacity, dice_.next()), "memory");
+    state.add("mappings", part.translator.mappings);
+  } else if (kind_ == Kind::kMonitor) {
     // Small and forgetful, so that entries expire and slots are used again.
-    meter_.timeout = 40;
-    require(meter_.flows.allocate(32, seed), "memory");
-    state.add("flows", meter_.flows);
-    state.add("packets", meter_.packets);
-    state.add("bytes", meter_.bytes);
+    part.meter.timeout = 40;
+    require(part.meter.flows.allocate(32, dice_.next()), "memory");
+    state.add("flows", part.meter.flows);
+    state.add("packets", part.meter.packets);
+    state.add("bytes", part.meter.bytes);
   }
 }
 
-uint64_t Function::ticket_for(Direction direction, const Label& label, Work& work) {
+uint64_t Function::packets_counted() const {
+  uint64_t total = 0;
+  for (const auto& part : parts_) total += part->meter.packets.peek();
+  return total;
+}
+
+bool Function::atomic() const {
+  uint64_t total = 0;
+  for (const auto& part : parts_) total += part->tickets.size();
+  return kind_ != Kind::kSharedLedger || total == issued_.peek();
+}
+
+uint64_t Function::ticket_for(size_t shard, Direction direction, const Label& label, Work& work) {
+  Part& part = *parts_[shard];
   uint64_t owner = 2 * label.flow + index(direction);
-  auto entry = tickets_.find(owner);
+  auto entry = part.tickets.find(owner);
   if (!entry) {
-    issued_.add();
+    Counter& issued = kind_ == Kind::kSharedLedger ? issued_ : part.issued;
+    issued.add();
+    uint64_t serial = kind_ == Kind::kSharedLedger ? issued.get() : issued.get() * parts_.size() + shard;
     // The random half makes a ticket that was lost and issued again differ from the first.
-    entry = tickets_.insert({owner, issued_.get() << 32 | static_cast<uint32_t>(dice_.next())}, 3'600'000);
+    entry = part.tickets.insert({owner, serial << 32 | static_cast<uint32_t>(dice_.next())}, 3'600'000);
   }
-  work.stamp = tickets_.partition().take_stamp();
+  work.stamp = part.tickets.partition().take_stamp();
   // Some packets write and are then dropped, so that their log has nothing to ride with.
   work.drop = !entry || label.number % 11 == 10 ? Drop::kPolicy : Drop::kNone;
   return entry ? entry->value : 0;
 }
 
-void Function::process(Direction direction, std::span<Work> batch, uint64_t lineage) {
-  if (kind_ == Kind::kMonitor) meter_.process(direction, batch);
-  if (kind_ == Kind::kNat) translator_.process(index(direction), batch);
+void Function::process(size_t shard, Direction direction, std::span<Work> batch, uint64_t lineage) {
+  if (kind_ == Kind::kMonitor) parts_[shard]->meter.process(direction, batch);
+  if (kind_ == Kind::kNat) parts_[shard]->translator.process(index(direction), batch);
   for (Work& work : batch) {
     auto label = load<Label>(work.ip + Label::kAt);
     Label::Mark& mark = label.marks[number_];
     mark.lineage = lineage;
-    if (kind_ == Kind::kLedger) mark.value = ticket_for(direction, label, work);
+    // Some packets only read the shared state.
+    if (kind_ == Kind::kSharedLedger && label.number % 3 == 0) mark.seen = issued_.get();
+    if (is_ledger(kind_)) mark.value = ticket_for(shard, direction, label, work);
     if (kind_ == Kind::kNat) mark.value = load<Be16>(work.ip + ip::kSize).value();
     if (kind_ == Kind::kStateless) work.drop = label.number % 11 == 10 ? Drop::kPolicy : Drop::kNone;
     store(work.ip + Label::kAt, label);

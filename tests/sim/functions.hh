@@ -15,6 +15,7 @@ struct Label {
   struct Mark {
     uint64_t lineage;  // which life of the function's state: it changes only when every copy is lost
     uint64_t value;
+    uint64_t seen;
   };
 
   uint64_t flow;
@@ -23,18 +24,25 @@ struct Label {
 };
 
 enum class Kind : uint8_t {
-  kLedger,     // gives each flow and direction a ticket, on first sight, and marks its packets with it
-  kNat,        // marks with the public port; always last
-  kMonitor,    // marks with nothing; its count is checked at the end
-  kStateless,  // drops some packets
+  kLedger,        // gives each flow and direction a ticket, on first sight, and marks its packets with it
+  kSharedLedger,  // the same, with one ticket counter for all shards
+  kNat,           // marks with the public port; always last
+  kMonitor,       // marks with nothing; its count is checked at the end
+  kStateless,     // drops some packets
 };
 
+inline bool is_ledger(Kind kind) { return kind == Kind::kLedger || kind == Kind::kSharedLedger; }
+
+// One function, in all the shards of one node.
 class Function {
  public:
-  Function(Kind kind, size_t number, Partition& state, uint64_t seed);
+  Function(Kind kind, size_t number, chain::Node& node, uint64_t seed);
 
-  void process(Direction direction, std::span<Work> batch, uint64_t lineage);
-  uint64_t packets_counted() const { return meter_.packets.peek(); }
+  void process(size_t shard, Direction direction, std::span<Work> batch, uint64_t lineage);
+  uint64_t packets_counted() const;
+  uint64_t shared_count() const { return issued_.peek(); }
+  // False if a transaction was applied to the shared state and not to its shard's, or the reverse.
+  bool atomic() const;
 
  private:
   struct Ticket {
@@ -48,15 +56,23 @@ class Function {
     }
   };
 
-  uint64_t ticket_for(Direction direction, const Label& label, Work& work);
+  struct Part {
+    explicit Part(uint64_t seed) : translator(seed) {}
+
+    Table<Ticket> tickets;
+    Counter issued;
+    Translator translator;
+    FlowMeter meter;
+  };
+
+  void declare(Part& part, Partition& state, unsigned shards);
+  uint64_t ticket_for(size_t shard, Direction direction, const Label& label, Work& work);
 
   Kind kind_;
   size_t number_;
   Dice dice_;
-  Table<Ticket> tickets_;
+  std::vector<std::unique_ptr<Part>> parts_;
   Counter issued_;
-  Translator translator_;
-  FlowMeter meter_;
 };
 
 }  // namespace flowkeel::sim

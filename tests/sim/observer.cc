@@ -1,5 +1,7 @@
 #include "tests/sim/observer.hh"
 
+#include <flowkeel/net/sharding.hh>
+
 namespace flowkeel::sim {
 namespace {
 
@@ -28,7 +30,8 @@ void Observer::on_packet(Direction direction, const Buffer& packet) {
   for (size_t i = 0; i < kinds_.size(); i++) {
     Life life{i, label.marks[i].lineage};
     delivered_[life]++;
-    bool ledger = kinds_[i] == Kind::kLedger;
+    seen_[life] = std::max(seen_[life], label.marks[i].seen);
+    bool ledger = is_ledger(kinds_[i]);
     if (!ledger && !(kinds_[i] == Kind::kNat && direction == Direction::kForward)) continue;
     uint64_t owner = 2 * label.flow + index(direction);
     uint64_t value = label.marks[i].value;
@@ -39,36 +42,51 @@ void Observer::on_packet(Direction direction, const Buffer& packet) {
   }
 }
 
-void Observer::check_leases() const {
+void Observer::check_heads() const {
   for (size_t i = 0; i < kinds_.size(); i++) {
-    uint64_t holder = 0;
+    std::array<uint64_t, kMostShards> holder;
+    std::fill_n(holder.begin(), settings_.shards, 0);
     for (const auto& server : servers_) {
-      if (!server) continue;
-      const auto& head = server->node().stage(i).head;
-      if (!head || !head->may_emit(server->clock())) continue;
-      uint64_t lineage = planner_.lineage(i, head->stream().term);
-      require(std::exchange(holder, lineage) != lineage, "two heads hold a lease at once");
+      if (!server || !server->node().shard(0).stage(i).head) continue;
+      require(server->function(i).atomic(), "a head has half of a transaction");
+      for (size_t shard = 0; shard < settings_.shards; shard++) {
+        const chain::Head& head = *server->node().shard(shard).stage(i).head;
+        if (!head.may_emit(server->clock())) continue;
+        uint64_t lineage = planner_.lineage(i, head.stream().term);
+        require(std::exchange(holder[shard], lineage) != lineage, "two heads hold a lease at once");
+      }
     }
   }
 }
 
-void Observer::check_copies(const chain::Tuning& tuning) {
+void Observer::check_copy(size_t function, const chain::Stage& stage) {
+  const chain::Copy& copy = stage.copy();
+  require(copy.log.size() <= 2 * settings_.tuning.log_limit, "a log grows without bound");
+  bool whole = stage.head ? !stage.head->followers().empty() : stage.replica && stage.replica->synced();
+  if (!whole) return;
+  chain::Position applied = stage.head ? copy.log.end() : copy.log.begin();
+  // A replica has the whole state only once it has applied the copy, which may be a heartbeat later.
+  if (stage.replica && applied != stage.replica->position()) return;
+  // A head that had no members has written without logging, and its log has not moved on yet.
+  if (stage.head && std::ranges::none_of(stage.head->followers(), &chain::Head::Follower::counted)) return;
+  uint64_t hash = copy.state.hash();
+  auto known =
+      hashes_.try_emplace({function, copy.shard, author(copy.history, applied), applied}, hash).first;
+  require(known->second == hash, "two copies differ at the same log position");
+}
+
+void Observer::check_copies() {
   for (const auto& server : servers_) {
     if (!server) continue;
-    require(server->packets() <= 6 * kinds_.size() * tuning.hold_limit, "packets pile up");
+    require(server->packets() <= 6 * kinds_.size() * settings_.shards * settings_.tuning.hold_limit,
+            "packets pile up");
     for (size_t i = 0; i < kinds_.size(); i++) {
-      const chain::Stage& stage = server->node().stage(i);
-      const chain::Copy& copy = stage.copy();
-      require(copy.log.size() <= 2 * tuning.log_limit, "a log grows without bound");
-      bool whole = stage.head ? !stage.head->followers().empty() : stage.replica && stage.replica->synced();
-      if (!whole) continue;
-      chain::Position applied = stage.head ? copy.log.end() : copy.log.begin();
-      // A replica has the whole state only once it has applied the copy, which may be a heartbeat later.
-      if (stage.replica && applied != stage.replica->position()) continue;
-      chain::Epoch term = author(copy.history, applied);
-      uint64_t hash = copy.state.hash();
-      require(hashes_.try_emplace({i, term, applied}, hash).first->second == hash,
-              "two copies differ at the same log position");
+      for (size_t shard = 0; shard < settings_.shards; shard++)
+        check_copy(i, server->node().shard(shard).stage(i));
+      const auto& head = server->node().shard(0).stage(i).head;
+      if (!head || head->stream().term != planner_.layout().groups[i].term) continue;
+      require(server->function(i).shared_count() >= seen_[{i, planner_.lineage(i, head->stream().term)}],
+              "shared state that a released packet read has been lost");
     }
   }
 }
@@ -88,9 +106,7 @@ void Observer::check_counts() const {
 void Observer::check_audit(uint32_t id) const {
   for (size_t i = 0; i < kinds_.size(); i++) {
     const chain::Layout::Group& group = planner_.layout().groups[i];
-    auto audit = [&](const std::string& node) {
-      return planner_.running(node)->node().stage(i).copy().state.audit();
-    };
+    auto audit = [&](const std::string& node) { return planner_.running(node)->node().audit(i); };
     require(audit(group.head).id == id && audit(group.head).done, "an audit did not finish");
     for (const chain::Layout::Member& member : group.members) {
       Partition::Audit own = audit(member.node);

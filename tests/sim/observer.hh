@@ -7,15 +7,15 @@ namespace flowkeel::sim {
 
 class Observer {
  public:
-  Observer(const std::vector<Kind>& kinds, const Servers& servers, const Planner& planner)
-      : kinds_(kinds), servers_(servers), planner_(planner) {}
+  Observer(const Server::Surroundings& around, const Servers& servers, const Planner& planner)
+      : kinds_(around.kinds), settings_(around.settings), servers_(servers), planner_(planner) {}
 
   // Every packet that leaves the chain.
   void on_packet(Direction direction, const Buffer& packet);
   // After every event.
-  void check_leases() const;
+  void check_heads() const;
   // Every few milliseconds.
-  void check_copies(const chain::Tuning& tuning);
+  void check_copies();
   // Once the chain is at rest.
   void check_counts() const;
   void check_audit(uint32_t id) const;
@@ -28,7 +28,10 @@ class Observer {
  private:
   using Life = std::pair<size_t, uint64_t>;  // function, lineage
 
+  void check_copy(size_t function, const chain::Stage& stage);
+
   const std::vector<Kind>& kinds_;
+  const chain::Settings& settings_;
   const Servers& servers_;
   const Planner& planner_;
   std::set<std::pair<Direction, uint64_t>> arrived_;
@@ -36,7 +39,8 @@ class Observer {
   std::map<std::pair<Life, uint64_t>, uint64_t> value_of_owner_;
   std::map<std::pair<Life, uint64_t>, uint64_t> owner_of_value_;
   std::map<Life, uint64_t> delivered_;
-  std::map<std::tuple<size_t, chain::Epoch, chain::Position>, uint64_t> hashes_;
+  std::map<Life, uint64_t> seen_;
+  std::map<std::tuple<size_t, size_t, chain::Epoch, chain::Position>, uint64_t> hashes_;
 };
 
 }  // namespace flowkeel::sim

@@ -43,10 +43,11 @@ bool Planner::has_last_copy(const std::string& node) const {
 bool Planner::in_term(const std::string& node, size_t function) const {
   const Server* server = running(node);
   if (server == nullptr) return false;
-  const chain::Stage& stage = server->node().stage(function);
+  const chain::Stage& stage = server->node().shard(0).stage(function);
   chain::Epoch term = layout_.groups[function].term;
   return stage.head ? stage.head->stream().term == term
-                    : stage.replica && stage.replica->stream().term == term && stage.replica->synced();
+                    : stage.replica && stage.replica->stream().term == term &&
+                          server->node().replica_synced(function);
 }
 
 void Planner::replace_head(size_t function) {
@@ -158,9 +159,9 @@ void Planner::poll() {
     Layout::Group& group = layout_.groups[i];
     for (const Layout::Member& member : group.members) {
       const Server* server = running(member.node);
-      const auto* replica = server != nullptr ? &server->node().stage(i).replica : nullptr;
-      if (replica == nullptr || !*replica || !(*replica)->synced()) continue;
-      mark_synced(group.function, member.node, (*replica)->stream().term, (*replica)->since());
+      if (server == nullptr || !server->node().replica_synced(i)) continue;
+      const chain::Replica& replica = *server->node().shard(0).stage(i).replica;
+      mark_synced(group.function, member.node, replica.stream().term, replica.since());
     }
     if (group.from.empty() || !in_term(group.head, i) || !in_term(group.from, i)) continue;
     group.from.clear();

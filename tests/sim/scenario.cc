@@ -17,20 +17,21 @@ Scenario::Scenario(uint64_t seed, chain::Safeguards safeguards, bool verbose)
               [this](size_t function, chain::Epoch term) { return planner_->lineage(function, term); }} {
   world_.verbose = verbose;
   world_.deliver = [this](size_t to, const Buffer& frame) {
-    if (servers_[to])
-      servers_[to]->act([frame](chain::Node& node, Micros now) { node.from_fabric(frame, now); });
+    if (servers_[to]) servers_[to]->take_frame(frame);
   };
   choose_chain(safeguards);
 }
 
 void Scenario::choose_chain(chain::Safeguards safeguards) {
   Dice& dice = world_.dice;
-  chain::Node::Settings& settings = around_.settings;
+  chain::Settings& settings = around_.settings;
   for (size_t i = 0, count = dice.between(1, 4); i < count; i++) {
-    Kind kind = dice.pick<Kind>({Kind::kLedger, Kind::kLedger, Kind::kMonitor, Kind::kStateless});
+    Kind kind = dice.pick<Kind>(
+        {Kind::kLedger, Kind::kSharedLedger, Kind::kSharedLedger, Kind::kMonitor, Kind::kStateless});
     around_.kinds.push_back(i + 1 == count && dice.percent(50) ? Kind::kNat : kind);
     settings.functions.push_back("f" + std::to_string(i));
   }
+  settings.shards = dice.pick<unsigned>({1, 1, 2, 3});
   settings.fabric.chain = "sim";
   settings.fabric.mtu = dice.pick<uint16_t>({576, 1500, 1500, 9000});
   if (dice.percent(10)) settings.fabric.key = chain::FrameKey{1, 2, 3};
@@ -51,7 +52,7 @@ void Scenario::choose_chain(chain::Safeguards safeguards) {
     servers_.push_back(std::make_shared<Server>(around_, i));
   }
   planner_.emplace(world_, servers_, settings.functions, failures_, dice.percent(20));
-  observer_.emplace(around_.kinds, servers_, *planner_);
+  observer_.emplace(around_, servers_, *planner_);
 }
 
 void Scenario::run(Totals& totals) {
@@ -70,13 +71,14 @@ void Scenario::run(Totals& totals) {
 
 void Scenario::run_for(Micros duration) {
   for (Micros done = 0; done < duration; done += kPoll) {
-    world_.run_for(kPoll, [this] { observer_->check_leases(); });
+    world_.run_for(kPoll, [this] { observer_->check_heads(); });
     planner_->poll();
-    if (world_.dice.percent(25)) observer_->check_copies(around_.settings.tuning);
+    if (world_.dice.percent(25)) observer_->check_copies();
     // As the gateways' repeated announcements do.
     for (const auto& server : servers_) {
       for (size_t side = 0; server && !server->paused() && side < 2; side++) {
-        if (server->node().answers_for(chain::Side(side), server->clock())) port_of_[side] = server->number();
+        if (server->node().shard(0).speaks_until(chain::Side(side), server->clock()) != 0)
+          port_of_[side] = server->number();
       }
     }
   }
@@ -168,7 +170,7 @@ void Scenario::inject_fault() {
       return crash(one);
     case 2:
       world_.note("pause the first of" + names);
-      if (servers_[one]) servers_[one]->pause(duration);
+      if (servers_[one]) servers_[one]->pause(duration, dice.percent(60));
       return;
     case 3:
       world_.note("cut one way" + names);

@@ -180,14 +180,14 @@ TEST(Framing, TheFrameFormatIsFixed) {
   from.link.send_log({{.function = 2, .term = 5}, 0x1122, 0x1100}, Buffer{0xaa, 0xbb});
   from.link.send_packet({{.function = 2, .term = 5}, Direction::kReverse, 0, 0x1124, false}, Buffer{0xcc});
   EXPECT_EQ(hex_of(from.take().at(0)),
-            "0200000003020200000003010800"                            // Ethernet
-            "45000077000040004011a84ec6120301c6120302"                // IPv4
-            "1dd81dd800630000"                                        // UDP
-            "01016ad14e8b07000000"                                    // version, flags, chain, epoch
-            "010000000000000002000000000000000100000000000000"        // from, to, sequence
-            "05180002000500000022110000000000000011000000000000aabb"  // log
-            "071300020005000000010100241100000000000000cc"            // packet
-            "2bac5bb3abe58bc3");                                      // check value
+            "0200000003020200000003010800"                          // Ethernet
+            "45000076000040004011a84fc6120301c6120302"              // IPv4
+            "1dd81dd800620000"                                      // UDP
+            "0101006ad14e8b07000000"                                // version, flags, shard, chain, epoch
+            "010000000000000002000000000000000100000000000000"      // from, to, sequence
+            "051700020500000022110000000000000011000000000000aabb"  // log
+            "0712000205000000010100241100000000000000cc"            // packet
+            "62619e72a2a4fcbb");                                    // check value
 }
 
 TEST(Framing, RefusesEveryCutOrDamagedFrame) {

@@ -19,6 +19,8 @@ class Task {
   bool initialized() const { return _thread != nullptr; }
   Element* element() const { return _owner; }
   int home_thread_id() const;
+  /// Only while the graph is being initialized, or from a handler.
+  void move_thread(int thread_id);
 
   bool scheduled() const { return __atomic_load_n(&_scheduled, __ATOMIC_RELAXED); }
   /// From any thread.

@@ -63,11 +63,12 @@ void Framing::send(std::span<uint8_t> frame, const Address& to, FrameHeader head
   ip::write_header(&frame[ether::kSize], frame.size() - ether::kSize, ip::kUdp, settings_.address.ip, to.ip);
 
   out = Writer(&frame[kUdpAt]);
-  out.put(Be16::of(settings_.port));
+  out.put(Be16::of(settings_.port + settings_.shard));  // lets a NIC spread the shards over its queues
   out.put(Be16::of(settings_.port));
   out.put(Be16::of(frame.size() - kUdpAt));
   out.put(Be16{});  // no UDP checksum: the check value is stronger
 
+  header.shard = settings_.shard;
   header.chain = chain_;
   header.epoch = epoch;
   header.from = settings_.incarnation;
@@ -78,6 +79,8 @@ void Framing::send(std::span<uint8_t> frame, const Address& to, FrameHeader head
   counters.sent++;
   fabric_.send_frame(frame);
 }
+
+uint8_t Framing::shard_of(Bytes frame) { return frame.size() > kBefore ? frame[kPayloadAt + 2] : 0; }
 
 std::optional<Frame> Framing::open(Bytes frame) {
   // The fabric may carry other traffic, which is no fault.
@@ -100,7 +103,8 @@ std::optional<Frame> Framing::open(Bytes frame) {
   Bytes payload = frame.first(end).subspan(kPayloadAt);
   Reader in(payload);
   auto header = codec::read<FrameHeader>(in);
-  if (header.version != kWireVersion || header.chain != chain_ || header.to != settings_.incarnation) {
+  if (header.version != kWireVersion || header.chain != chain_ || header.to != settings_.incarnation ||
+      header.shard != settings_.shard) {
     counters.foreign++;
     return std::nullopt;
   }

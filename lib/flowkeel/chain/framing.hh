@@ -27,7 +27,7 @@ struct Frame {
 class Framing {
  public:
   // Before the messages: Ethernet, IPv4, UDP and the FrameHeader. After them: the check value.
-  static constexpr size_t kBefore = ether::kSize + ip::kSize + udp::kSize + 34;
+  static constexpr size_t kBefore = ether::kSize + ip::kSize + udp::kSize + 35;
   static constexpr size_t kAfter = 8;
 
   struct Settings {
@@ -37,6 +37,7 @@ class Framing {
     uint16_t port = 7640;
     uint16_t mtu = 1500;
     std::optional<FrameKey> key;
+    uint8_t shard = 0;
   };
 
   struct Counters {
@@ -56,6 +57,9 @@ class Framing {
   void send(std::span<uint8_t> frame, const Address& to, FrameHeader header);
   // Nothing unless `frame` is whole and meant for this router.
   std::optional<Frame> open(Bytes frame);
+
+  // The shard that `frame` claims to be for. Nothing is checked.
+  static uint8_t shard_of(Bytes frame);
 
   const Settings& settings() const { return settings_; }
 

@@ -23,8 +23,11 @@ struct Handover {
 
   Part part;
 
+  bool over = false;  // for the others: the old head has finished
+
   // The old head.
   Micros announced_at = kNever;
+  Micros ticked_at = 0;
   unsigned quiet_ticks = 0;
   bool closed = false;
 

@@ -6,6 +6,7 @@ namespace {
 // After a timeout only this much is sent again, until an ack shows that the member is there.
 constexpr size_t kTimeoutWindow = 1024;
 constexpr Micros kAuditPause = 500;
+constexpr Micros kFirstProbeGap = 250;
 
 }  // namespace
 
@@ -13,13 +14,15 @@ Head::Head(Copy& copy, Stream stream, const Tuning& tuning, Micros now)
     : copy_(copy),
       stream_(stream),
       tuning_(tuning),
-      schema_(copy.state.schema()),
-      took_over_at_(now),
-      time_base_(copy.state.now()),
-      inherited_(copy.log.end()),
+      schema_(copy.schema()),
+      recorder_(copy, stream.term, now),
       committed_(copy.log.begin()),
       emit_from_(tuning.safeguards.leases ? copy.promised_until : 0) {
-  copy_.history.begin_term(stream.term, inherited_);
+  copy_.history.begin_term(stream.term, position());
+  // Once this is committed, so is all the shared state that was inherited, from whichever shard's log.
+  Shared::Lock lock = begin(now);
+  recorder_.write_linked();
+  inherited_ = noted_ = position();
 }
 
 void Head::set_members(const std::vector<Layout::Member>& members, uint32_t min_replicas, const Peers& peers,
@@ -36,36 +39,34 @@ void Head::set_members(const std::vector<Layout::Member>& members, uint32_t min_
     if (known != before.end()) continue;
     follower.incarnation = link->peer().incarnation;
     follower.since = member.since;
-    follower.counted = follower.synced = !member.learner;
+    follower.counted = follower.synced = follower.reported = !member.learner;
+    follower.needs_copy = member.learner;
     follower.received = follower.complete = follower.sent = committed_;
     follower.behind_since = now;
   }
 
-  begin(now);
-  copy_.state.set_mode(followers_.empty() ? Partition::Mode::kLocal : Partition::Mode::kLogged);
-  for (Follower& follower : followers_) {
-    if (!follower.counted && follower.copy_from == 0) start_copy(follower, now);
-    probe(follower, now);
-  }
+  recorder_.set_logged(!followers_.empty());
   recompute();
+  probe_gap_ = kFirstProbeGap;
+  next_probe_at_ = now;
 }
 
-void Head::write_record(Micros now) {
-  append(copy_.state.write_record(copy_.log.reserve(copy_.state.record_size())), now);
-}
-
-// Adds the record that has been written at the end of the log.
-void Head::append(size_t size, Micros now) {
+// After the recorder may have added to the log.
+void Head::wrote(Micros now) {
+  if (noted_ == position()) return;
   for (Follower& follower : followers_) {
-    if (follower.complete == position()) follower.behind_since = now;
+    if (follower.complete == noted_) follower.behind_since = now;
   }
-  copy_.log.extend(size);
+  noted_ = position();
   wrote_at_ = now;
   recompute();
 }
 
-void Head::end(Micros now) {
-  if (copy_.state.logged() && copy_.state.record_size() > Partition::kRecordHeader) write_record(now);
+Stamp Head::end(Micros now) {
+  Stamp floor = copy_.state.take_stamp();
+  bool waits_for_all = recorder_.end();
+  wrote(now);
+  return waits_for_all ? kUnstamped : floor;
 }
 
 void Head::recompute() {
@@ -87,27 +88,29 @@ void Head::recompute() {
   if (synced < min_replicas_) emit_until_ = 0;
   committed_ = std::max(committed_, safe);
   copy_.log.drop_before(needed);
-  copy_.state.set_positions(committed_, position());
+  recorder_.set_committed(committed_);
 }
 
 // A copy is the log from some point on, into which every slot is written once more. So it needs no snapshot,
 // and the member applies it like any other part of the log.
-void Head::start_copy(Follower& follower, Micros now) {
-  // The new record tells this attempt from the one before, and from position 0.
-  write_record(now);
-  follower.copy_from = follower.received = follower.complete = follower.sent = position();
+void Head::start_copy(size_t number, uint64_t attempt, Micros now) {
+  Follower& follower = followers_[number];
+  follower.copy = {attempt, position(), copy_.shared != nullptr ? copy_.shared->applied : 0};
+  follower.received = follower.complete = follower.sent = position();
   follower.copy_end = 0;
   follower.cursor = {};
-  follower.answered = false;
+  follower.answered = follower.counted = follower.synced = follower.needs_copy = false;
+  recompute();
+  probe(follower, now);
 }
 
 void Head::continue_copy(Follower& follower, Micros now) {
   while (follower.copy_end == 0 && now >= next_chunk_at_ &&
          position() - follower.complete < tuning_.send_window / 2) {
     Position before = position();
-    begin(now);
-    bool done = copy_.state.copy(follower.cursor, tuning_.copy_chunk);
-    write_record(now);
+    Shared::Lock lock = begin(now);
+    bool done = recorder_.copy(follower.cursor, tuning_.copy_chunk);
+    wrote(now);
     if (done) follower.copy_end = position();
     // The allowance builds up for at most one heartbeat.
     next_chunk_at_ = std::max(next_chunk_at_, now - std::min(now, tuning_.heartbeat())) +
@@ -116,24 +119,35 @@ void Head::continue_copy(Follower& follower, Micros now) {
 }
 
 void Head::start_audit(uint32_t id) {
-  copy_.state.start_audit(id);
+  recorder_.start_audit(id);
   next_audit_at_ = 0;
 }
 
 void Head::continue_audit(Micros now) {
   next_audit_at_ = now + kAuditPause;
   if (!has_room()) return;
-  end(now);
-  copy_.state.write_audit_record(copy_.log.reserve(Partition::kAuditRecord), tuning_.audit_piece);
-  append(Partition::kAuditRecord, now);
-  if (copy_.state.audit().done) next_audit_at_ = kNever;
+  Shared::Lock lock = begin(now);
+  if (recorder_.audit(tuning_.audit_piece)) next_audit_at_ = kNever;
+  wrote(now);
+}
+
+// A member that gets a layout a moment after its head must not have to wait a whole heartbeat to be asked again.
+void Head::hurry_probes(Micros now) {
+  next_probe_at_ = kNever;
+  for (Follower& follower : followers_) {
+    if (follower.answered || follower.needs_copy) continue;
+    probe(follower, now);
+    if (probe_gap_ < tuning_.heartbeat()) next_probe_at_ = now + probe_gap_;
+  }
+  probe_gap_ += probe_gap_ / 2;
 }
 
 Micros Head::deadline(Micros now) const {
-  return std::min(emit_from_ > now ? emit_from_ : kNever, next_audit_at_);
+  return std::min({emit_from_ > now ? emit_from_ : kNever, next_audit_at_, next_probe_at_});
 }
 
 void Head::send(Micros now) {
+  if (now >= next_probe_at_) hurry_probes(now);
   if (now >= next_audit_at_) continue_audit(now);
   for (Follower& follower : followers_) {
     if (follower.answered && !follower.counted) continue_copy(follower, now);
@@ -154,13 +168,25 @@ void Head::retransmit_on_gap(Follower& follower, const Ack& ack) {
   follower.last_beyond = ack.beyond;
 }
 
-const Head::Follower* Head::on_ack(const Link& from, const Ack& ack, Micros now) {
+// No gap shows when the last bytes sent are the ones that were lost.
+void Head::retransmit_on_timeout(Follower& follower) {
+  bool stuck = follower.received == follower.received_at_beat && follower.received < follower.sent_at_beat;
+  if (stuck && tuning_.safeguards.tail_retransmission) {
+    follower.sent = follower.received;
+    follower.timed_out = true;
+    follower.last_beyond = 0;
+  }
+  follower.received_at_beat = follower.received;
+  if (!stuck) follower.sent_at_beat = follower.sent;
+}
+
+bool Head::on_ack(const Link& from, const Ack& ack, Micros now) {
   auto found = std::ranges::find(followers_, &from, &Follower::link);
-  if (found == followers_.end() || ack.since != found->since) return nullptr;
+  if (found == followers_.end() || ack.since != found->since) return false;
   Follower& follower = *found;
   follower.fault = ack.fault;
-  if (ack.fault != Fault::kNone || ack.copy_from != follower.copy_from) return nullptr;
-  if (ack.received > position() || ack.complete > ack.received || ack.granted > now) return nullptr;
+  if (ack.fault != Fault::kNone || ack.attempt != follower.copy.attempt) return false;
+  if (ack.received > position() || ack.complete > ack.received || ack.granted > now) return false;
 
   follower.answered = true;
   if (ack.granted != 0) follower.lease_until = std::max(follower.lease_until, ack.granted + tuning_.lease());
@@ -177,7 +203,8 @@ const Head::Follower* Head::on_ack(const Link& from, const Ack& ack, Micros now)
   }
 
   // Two steps, because under load a member never has the whole log until the head waits for it.
-  if (!follower.counted && follower.copy_end != 0 && follower.complete >= follower.copy_end) {
+  if (!follower.counted && !follower.needs_copy && follower.copy_end != 0 &&
+      follower.complete >= follower.copy_end) {
     follower.counted = true;
     follower.synced_at = position();
   }
@@ -186,10 +213,11 @@ const Head::Follower* Head::on_ack(const Link& from, const Ack& ack, Micros now)
   // promoted, could not give the other replicas what came before it.
   bool news = follower.counted && !follower.synced && follower.complete >= follower.synced_at &&
               committed_ >= follower.copy_end;
-  follower.synced = follower.synced || news;
-  if (news) recompute();
-  if (news) probe(follower, now);
-  return news ? &follower : nullptr;
+  if (!news) return false;
+  follower.synced = true;
+  recompute();
+  probe(follower, now);
+  return true;
 }
 
 void Head::probe(Follower& follower, Micros now) {
@@ -199,35 +227,28 @@ void Head::probe(Follower& follower, Micros now) {
     out.put(term.term);
     out.put(term.start);
   }
-  Probe probe{
-      stream_,    follower.since, schema_, now, static_cast<uint32_t>(tuning_.lease()), follower.copy_from,
-      committed_, follower.synced};
+  Probe probe{stream_,       follower.since, schema_,        now, static_cast<uint32_t>(tuning_.lease()),
+              follower.copy, committed_,     follower.synced};
   follower.link->send_control(probe, {history, out.position()});
 }
 
-void Head::beat(Micros now) {
-  begin(now);
-  if (has_room()) copy_.state.expire();
-  end(now);
-  // With no traffic, this keeps the replicas' clocks going and shows whether the log gets through.
-  if (copy_.state.logged() && has_room() && now - wrote_at_ >= tuning_.clock_interval) write_record(now);
-
+bool Head::beat(Micros now) {
+  if (has_room()) {
+    Shared::Lock lock = begin(now);
+    recorder_.expire();
+    end(now);
+    // With no traffic, this keeps the replicas' clocks going and shows whether the log gets through.
+    if (copy_.state.logged() && now - wrote_at_ >= tuning_.clock_interval) recorder_.write_clock();
+    wrote(now);
+  }
   for (Follower& follower : followers_) {
     // A learner must not be able to fill the log and so stop traffic.
     if (!follower.counted && position() - follower.complete > tuning_.log_limit / 2)
-      start_copy(follower, now);
-    // No gap shows when the last bytes sent are the ones that were lost.
-    bool stuck = follower.received == follower.received_at_beat && follower.received < follower.sent_at_beat;
-    if (stuck && tuning_.safeguards.tail_retransmission) {
-      follower.sent = follower.received;
-      follower.timed_out = true;
-      follower.last_beyond = 0;
-    }
-    follower.received_at_beat = follower.received;
-    follower.sent_at_beat = std::max(follower.sent, stuck ? follower.sent_at_beat : 0);
-    probe(follower, now);
+      follower.needs_copy = true;
+    retransmit_on_timeout(follower);
+    if (!follower.needs_copy) probe(follower, now);
   }
-  recompute();
+  return std::ranges::any_of(followers_, &Follower::needs_copy);
 }
 
 }  // namespace flowkeel::chain

@@ -1,9 +1,9 @@
-// The one writer of a function's log: it sends the log to the group's members, copies the state to new ones,
+// The one writer of a shard's log: it sends the log to the group's members, copies the state to new ones,
 // holds their leases, and says how much is committed.
 #pragma once
 
-#include <flowkeel/chain/log.hh>
 #include <flowkeel/chain/peers.hh>
+#include <flowkeel/chain/recorder.hh>
 
 namespace flowkeel::chain {
 
@@ -17,13 +17,15 @@ class Head {
 
     bool answered = false;  // no log is sent until it has said where it stands
     bool counted = false;   // nothing commits without its ack, and nothing is emitted without its lease
-    bool synced = false;    // it has all that was ever emitted, so it may be promoted
+    bool synced = false;    // it has all that was ever emitted
+    bool reported = false;  // it is synced in every shard, so it may be promoted, and that has been said
+    bool needs_copy = false;
     Fault fault = Fault::kNone;
 
-    Position copy_from = 0;
+    CopyStart copy;
     Position copy_end = 0;  // 0 until the whole copy is in the log
     Position synced_at = 0;
-    Partition::CopyCursor cursor;
+    Recorder::CopyCursor cursor;
 
     Position received = 0;
     Position complete = 0;
@@ -39,16 +41,20 @@ class Head {
   // Takes over `copy` as it stands. All of its log has been applied.
   Head(Copy& copy, Stream stream, const Tuning& tuning, Micros now);
 
-  // Call before any link in use is destroyed, or right after.
+  // These three are called for all of a function's shards together, with none of them running.
+  // Links that were in use may already be gone.
   void set_members(const std::vector<Layout::Member>& members, uint32_t min_replicas, const Peers& peers,
                    Micros now);
+  void start_copy(size_t follower, uint64_t attempt, Micros now);
+  void start_audit(uint32_t id);
+  // True the first time.
+  bool mark_reported(size_t follower) { return !std::exchange(followers_[follower].reported, true); }
 
   // A transaction: begin(), the function runs, end(). The log must have room before a batch is run.
   bool has_room() const { return copy_.log.size() < tuning_.log_limit; }
-  void begin(Micros now) {
-    copy_.state.set_time(time_base_ + static_cast<Millis>((now - took_over_at_) / 1000));
-  }
-  void end(Micros now);
+  [[nodiscard]] Shared::Lock begin(Micros now) { return recorder_.begin(now); }
+  // Returns what every packet of the transaction must wait for, besides its own stamp.
+  Stamp end(Micros now);
 
   Stream stream() const { return stream_; }
   Position position() const { return copy_.log.end(); }
@@ -56,27 +62,28 @@ class Head {
   // What every packet waits for: the log as it was inherited, which other replicas may lack.
   Position inherited() const { return inherited_; }
   bool may_emit(Micros now) const { return now >= emit_from_ && now < emit_until_; }
+  // The end of the lease, if there is one now; otherwise 0.
+  Micros may_emit_until(Micros now) const { return may_emit(now) ? emit_until_ : 0; }
   // When there is next something to do besides beat().
   Micros deadline(Micros now) const;
   // The link to the only member that is waited for, if there is exactly one.
   Link* sole_replica() const { return sole_replica_; }
   const std::vector<Follower>& followers() const { return followers_; }
 
-  // Returns the follower if this ack made it synced.
-  const Follower* on_ack(const Link& from, const Ack& ack, Micros now);
-  void start_audit(uint32_t id);
-  // Each heartbeat.
-  void beat(Micros now);
-  // Sends whatever the members lack and their windows allow, and goes on with copies.
+  // True if this ack made the member synced.
+  bool on_ack(const Link& from, const Ack& ack, Micros now);
+  // Each heartbeat. True if some member needs its copy started again.
+  bool beat(Micros now);
+  // Sends whatever the members lack and their windows allow, and goes on with copies and audits.
   void send(Micros now);
 
  private:
-  void write_record(Micros now);
-  void append(size_t size, Micros now);
-  void continue_audit(Micros now);
-  void start_copy(Follower& follower, Micros now);
+  void wrote(Micros now);
   void continue_copy(Follower& follower, Micros now);
+  void continue_audit(Micros now);
+  void hurry_probes(Micros now);
   void retransmit_on_gap(Follower& follower, const Ack& ack);
+  void retransmit_on_timeout(Follower& follower);
   void probe(Follower& follower, Micros now);
   void recompute();
 
@@ -84,15 +91,17 @@ class Head {
   Stream stream_;
   const Tuning& tuning_;
   uint64_t schema_;
-  Micros took_over_at_;
-  Millis time_base_;  // chain time resumes from the last that was logged
+  Recorder recorder_;
   Position inherited_;
   Position committed_;
+  Position noted_;  // the end of the log when wrote() last ran
   Micros emit_from_;
   Micros emit_until_ = 0;
   Micros wrote_at_ = 0;
   Micros next_chunk_at_ = 0;
   Micros next_audit_at_ = kNever;
+  Micros next_probe_at_ = kNever;
+  Micros probe_gap_ = 0;
   uint32_t min_replicas_ = 0;
   Link* sole_replica_ = nullptr;
   std::vector<Follower> followers_;

@@ -5,12 +5,22 @@
 
 namespace flowkeel::chain {
 
+struct Settings {
+  std::string name;
+  std::vector<std::string> functions;
+  unsigned shards = 1;  // the same on every node of a chain, however many threads it has
+  Framing::Settings fabric;
+  Tuning tuning;
+};
+
 // For the controller. docs/chain-node.md describes them.
 struct Event {
   enum class Kind : uint8_t { kSuspect, kSynced, kSide };
 
-  Kind kind = Kind::kSuspect;
-  Epoch epoch = 0;
+  Event(Kind kind, Epoch epoch) : kind(kind), epoch(epoch) {}
+
+  Kind kind;
+  Epoch epoch;
   // kSuspect
   std::vector<std::string> silent;
   std::vector<std::string> heard;
@@ -24,16 +34,22 @@ struct Event {
   bool active = false;
 };
 
-// A call that is given packets takes them over.
+// Serves one shard. A call that is given packets takes them over.
 class Host : public Fabric {
  public:
-  // Runs a function. What comes out of it goes to Node::from_function(), with stamps.
+  // Runs a function. What comes out of it goes to Shard::from_function(), with stamps.
   virtual void run(size_t function, Direction direction, std::span<Packet> packets) = 0;
   // Sends packets out of the chain.
   virtual void emit(Side side, std::span<Packet> packets) = 0;
   virtual std::optional<Packet> make_packet(Bytes bytes) = 0;
   virtual void free_packet(const Packet& packet) = 0;
   virtual void report(const Event& event) = 0;
+  // Shard::work() has ended, so frames that were gathered should go.
+  virtual void finish(Micros now) = 0;
+  // From any thread: call Shard::work() soon.
+  virtual void wake() = 0;
+  // Call Node::coordinate() soon.
+  virtual void wake_node() = 0;
 };
 
 }  // namespace flowkeel::chain

@@ -24,6 +24,11 @@ uint32_t read_count(const Json& parent, const char* key) {
 
 std::string read_text(const Json& parent, const char* key) { return parent.at(key).get<std::string>(); }
 
+const Json& read_list(const Json& parent, const char* key) {
+  const Json& value = parent.at(key);
+  return *require(value.is_array() ? std::optional(&value) : std::nullopt, key);
+}
+
 Layout::Node read_node(const Json& node) {
   return {read_text(node, "name"),
           require(parse_number(read_text(node, "incarnation"), UINT64_MAX, 16), "incarnation"),
@@ -40,7 +45,7 @@ Layout::Group read_group(const Json& function) {
                       {}};
   if (function.contains("from")) group.from = read_text(function, "from");
   for (bool learner : {false, true}) {
-    for (const Json& member : function.at(learner ? "learners" : "replicas")) {
+    for (const Json& member : read_list(function, learner ? "learners" : "replicas")) {
       group.members.push_back({read_text(member, "node"), read_count(member, "since"), learner});
     }
   }
@@ -52,7 +57,7 @@ const char* describe(Fault fault) {
     case Fault::kNone:
       return "";
     case Fault::kSchema:
-      return "its state has another schema or capacity";
+      return "its state has another schema, capacity or number of shards";
     case Fault::kNoCopy:
       return "it is listed as a replica but has no copy";
     default:
@@ -68,43 +73,66 @@ std::string hexadecimal(uint64_t value) {
   return text;
 }
 
-Json head_status(const Head& head, Micros now) {
-  Json members = Json::array();
-  for (const Head::Follower& follower : head.followers()) {
-    Position lag = head.position() - follower.complete;
-    Json& member = members.emplace_back();
-    member["node"] = follower.link->peer().name;
-    member["since"] = follower.since;
-    member["synced"] = follower.synced && follower.fault == Fault::kNone;
-    member["lag_bytes"] = lag;
-    member["lag_ms"] = lag == 0 ? 0 : (now - follower.behind_since) / 1000;
-    member["error"] = describe(follower.fault);
-  }
-  Json status;
-  status["role"] = "head";
-  status["term"] = head.stream().term;
-  status["position"] = head.position();
-  status["committed"] = head.committed();
-  status["lease"] = head.may_emit(now);
-  status["members"] = std::move(members);
-  return status;
+// The sum, or the greatest, of something over the shards.
+template <class Get>
+uint64_t sum(const Node& node, Get get) {
+  uint64_t total = 0;
+  for (size_t i = 0; i < node.settings().shards; i++) total += get(node.shard(i));
+  return total;
 }
 
-Json stage_status(const Stage& stage, Micros now) {
+template <class Get>
+uint64_t most(const Node& node, Get get) {
+  uint64_t greatest = 0;
+  for (size_t i = 0; i < node.settings().shards; i++)
+    greatest = std::max<uint64_t>(greatest, get(node.shard(i)));
+  return greatest;
+}
+
+Json member_status(const Node& node, size_t function, size_t number, Micros now) {
+  auto follower = [&](const Shard& shard) { return shard.stage(function).head->followers()[number]; };
+  auto lag = [&](const Shard& shard) {
+    return shard.stage(function).head->position() - follower(shard).complete;
+  };
+  auto wait = [&](const Shard& shard) { return lag(shard) == 0 ? 0 : now - follower(shard).behind_since; };
+  auto fault = [&](const Shard& shard) { return static_cast<uint64_t>(follower(shard).fault); };
+  Json member;
+  member["node"] = follower(node.shard(0)).link->peer().name;
+  member["since"] = follower(node.shard(0)).since;
+  member["synced"] = node.follower_synced(function, number);
+  member["lag_bytes"] = sum(node, lag);
+  member["lag_ms"] = most(node, wait) / 1000;
+  member["error"] = describe(static_cast<Fault>(most(node, fault)));
+  return member;
+}
+
+Json function_status(const Node& node, size_t function, Micros now) {
+  const Stage& first = node.shard(0).stage(function);
+  auto total = [&](auto get) {
+    return sum(node, [&](const Shard& shard) { return get(shard.stage(function)); });
+  };
   Json status;
-  status["role"] = "none";
-  if (stage.head) status = head_status(*stage.head, now);
-  if (stage.replica) {
-    status["role"] = "replica";
-    status["term"] = stage.replica->stream().term;
-    status["since"] = stage.replica->since();
-    status["position"] = stage.replica->position();
-    status["synced"] = stage.replica->synced();
+  status["name"] = node.settings().functions[function];
+  status["role"] = first.head ? "head" : first.replica ? "replica" : "none";
+  if (first.head) {
+    status["term"] = first.head->stream().term;
+    status["position"] = total([](const Stage& stage) { return stage.head->position(); });
+    status["committed"] = total([](const Stage& stage) { return stage.head->committed(); });
+    status["lease"] = total([&](const Stage& stage) { return !stage.head->may_emit(now); }) == 0;
+    status["members"] = Json::array();
+    for (size_t i = 0; i < first.head->followers().size(); i++) {
+      status["members"].push_back(member_status(node, function, i, now));
+    }
+  } else if (first.replica) {
+    status["term"] = first.replica->stream().term;
+    status["since"] = first.replica->since();
+    status["position"] = total([](const Stage& stage) { return stage.replica->position(); });
+    status["synced"] = node.replica_synced(function);
+  } else {
+    return status;
   }
-  if (!stage.head && !stage.replica) return status;
-  status["held"] = stage.held();
-  const Partition::Audit& audit = stage.copy().state.audit();
-  if (audit.id != 0 && audit.done) {
+  status["held"] = total([](const Stage& stage) { return stage.held(); });
+  if (Partition::Audit audit = node.audit(function); audit.id != 0 && audit.done) {
     status["audit"]["id"] = audit.id;
     status["audit"]["hash"] = hexadecimal(audit.hash);
   }
@@ -112,28 +140,34 @@ Json stage_status(const Stage& stage, Micros now) {
 }
 
 Json counters(const Node& node) {
-  const Framing::Counters& frames = node.frame_counters();
+  using Counters = Framing::Counters;
+  static constexpr std::pair<const char*, uint64_t Counters::*> kFrames[] = {
+      {"frames_sent", &Counters::sent},
+      {"frames_received", &Counters::received},
+      {"frames_malformed", &Counters::malformed},
+      {"frames_bad_check", &Counters::bad_check},
+      {"frames_foreign", &Counters::foreign},
+      {"frames_replayed", &Counters::replayed},
+      {"log_bytes_sent", &Counters::log_bytes_sent}};
   Json all;
-  all["frames_sent"] = frames.sent;
-  all["frames_received"] = frames.received;
-  all["frames_malformed"] = frames.malformed;
-  all["frames_bad_check"] = frames.bad_check;
-  all["frames_foreign"] = frames.foreign;
-  all["frames_replayed"] = frames.replayed;
-  all["log_bytes_sent"] = frames.log_bytes_sent;
+  for (const auto& counter : kFrames) {
+    all[counter.first] =
+        sum(node, [&](const Shard& shard) { return shard.frame_counters().*counter.second; });
+  }
   for (auto i = size_t{1}; i < static_cast<size_t>(Drop::kCount); i++) {
     auto reason = static_cast<Drop>(i);
-    if (node.drops()[reason] != 0) all[std::string("dropped_") + name(reason)] = node.drops()[reason];
+    uint64_t count = sum(node, [&](const Shard& shard) { return shard.drops()[reason]; });
+    if (count != 0) all[std::string("dropped_") + name(reason)] = count;
   }
   return all;
 }
 
-Json identity(const Node& node) {
+Json identity(const Settings& settings, Epoch epoch) {
   Json common;
   common["version"] = kJsonVersion;
-  common["chain"] = node.settings().fabric.chain;
-  common["node"] = node.settings().name;
-  common["epoch"] = node.epoch();
+  common["chain"] = settings.fabric.chain;
+  common["node"] = settings.name;
+  common["epoch"] = epoch;
   return common;
 }
 
@@ -147,8 +181,8 @@ std::string parse_layout(std::string_view text, Layout& layout) {
     Json json = Json::parse(text);
     if (read_count(json, "version") != kJsonVersion) return "this router reads only layouts of version 1";
     layout = {read_count(json, "epoch"), read_count(json, "min_replicas"), {}, {}};
-    for (const Json& node : json.at("nodes")) layout.nodes.push_back(read_node(node));
-    for (const Json& function : json.at("functions")) layout.groups.push_back(read_group(function));
+    for (const Json& node : read_list(json, "nodes")) layout.nodes.push_back(read_node(node));
+    for (const Json& function : read_list(json, "functions")) layout.groups.push_back(read_group(function));
   } catch (const std::exception& error) {
     return std::string("bad layout: ") + error.what();
   }
@@ -156,28 +190,29 @@ std::string parse_layout(std::string_view text, Layout& layout) {
 }
 
 std::string status_json(const Node& node, Micros now) {
-  Json status = identity(node);
+  Json status = identity(node.settings(), node.epoch());
+  status["shards"] = node.settings().shards;
   status["incarnation"] = hexadecimal(node.settings().fabric.incarnation);
   status["admitted"] = node.admitted();
   status["sides"] = status["peers"] = Json::array();
   for (Side side : {Side::kInside, Side::kOutside}) {
-    if (node.owns(side)) status["sides"].push_back(side_name(side));
+    if (node.shard(0).owns(side)) status["sides"].push_back(side_name(side));
   }
-  for (const auto& peer : node.peers().all()) {
+  const auto& peers = node.shard(0).peers().all();
+  for (size_t i = 0; i < peers.size(); i++) {
     Json& entry = status["peers"].emplace_back();
-    entry["name"] = peer->link.peer().name;
-    entry["silent"] = peer->silent;
-    entry["mtu"] = peer->link.mtu();
+    entry["name"] = peers[i]->link.peer().name;
+    entry["silent"] = most(node, [&](const Shard& shard) { return shard.peers().all()[i]->silent; }) != 0;
+    entry["mtu"] = peers[i]->link.mtu();
   }
-  for (size_t i = 0; i < node.settings().functions.size(); i++) {
-    status["functions"].emplace_back(stage_status(node.stage(i), now))["name"] = node.settings().functions[i];
-  }
+  for (size_t i = 0; i < node.settings().functions.size(); i++)
+    status["functions"].push_back(function_status(node, i, now));
   status["counters"] = counters(node);
   return dump(status);
 }
 
-std::string event_json(const Node& node, const Event& event) {
-  Json json = identity(node);
+std::string event_json(const Settings& settings, const Event& event) {
+  Json json = identity(settings, event.epoch);
   switch (event.kind) {
     case Event::Kind::kSuspect:
       json["event"] = "suspect";

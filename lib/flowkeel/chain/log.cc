@@ -54,6 +54,11 @@ std::optional<Position> History::agrees_until(const History& other) const {
   return std::nullopt;
 }
 
+uint64_t Copy::schema() const {
+  return hash_key(
+      std::array<uint64_t, 3>{state.schema(), shards, shared != nullptr ? shared->state.schema() + 1 : 0}, 0);
+}
+
 void Copy::forget() {
   state.set_mode(Partition::Mode::kDormant);
   state.clear();

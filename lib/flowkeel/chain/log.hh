@@ -1,7 +1,7 @@
 // A function's log, and the record of which head wrote which part of it.
 #pragma once
 
-#include <flowkeel/chain/types.hh>
+#include <flowkeel/chain/shared.hh>
 
 #include <memory>
 
@@ -54,14 +54,19 @@ class History {
   std::vector<Term> terms;
 };
 
-// One node's copy of one function's state. It passes from the replica to the head on promotion.
+// One node's copy of one shard of a function's state. It passes from the replica to the head on promotion.
 struct Copy {
   Partition state;
+  Shared* shared = nullptr;
+  unsigned shard = 0;
+  unsigned shards = 1;
   Log log;
   History history;
   // Until then a head may hold a lease from this node, so this node may not act as the head.
   Micros promised_until = 0;
 
+  uint64_t schema() const;
+  // Leaves the shared state alone.
   void forget();
 };
 

@@ -13,6 +13,7 @@ struct FrameHeader {
 
   uint8_t version = kWireVersion;
   uint8_t flags = 0;
+  uint8_t shard = 0;
   uint32_t chain = 0;  // a hash of its name
   Epoch epoch = 0;
   Incarnation from = 0;
@@ -22,6 +23,7 @@ struct FrameHeader {
   void describe(auto& field) {
     field("version", version);
     field("flags", flags);
+    field("shard", shard);
     field("chain", chain);
     field("epoch", epoch);
     field("from", from);
@@ -71,13 +73,24 @@ struct Padding {
 // Names one log under one head.
 struct Stream {
   uint8_t function = 0;
-  uint8_t shard = 0;  // a function has one shard
   Epoch term = 0;
 
   void describe(auto& field) {
     field("function", function);
-    field("shard", shard);
     field("term", term);
+  }
+};
+
+// Where a member's copy starts.
+struct CopyStart {
+  uint64_t attempt = 0;  // rises with each copy; 0 if the member should keep what it has
+  Position position = 0;
+  uint64_t after_link = 0;
+
+  void describe(auto& field) {
+    field("attempt", attempt);
+    field("position", position);
+    field("after_link", after_link);
   }
 };
 
@@ -88,8 +101,8 @@ struct Probe {
   Epoch since = 0;
   uint64_t schema = 0;
   Micros sent_at = 0;
-  uint32_t lease = 0;      // microseconds
-  Position copy_from = 0;  // where the member's copy starts; 0 if it should keep what it has
+  uint32_t lease = 0;  // microseconds
+  CopyStart copy;
   Position committed = 0;
   bool synced = false;
 
@@ -99,7 +112,7 @@ struct Probe {
     field("schema", schema);
     field("sent_at", sent_at);
     field("lease", lease);
-    field("copy_from", copy_from);
+    field("copy", copy);
     field("committed", committed);
     field("synced", synced);
   }
@@ -125,7 +138,7 @@ struct Ack {
   static constexpr Type kType = Type::kAck;
   Stream stream;
   Epoch since = 0;
-  Position copy_from = 0;
+  uint64_t attempt = 0;
   Position received = 0;  // all bytes before this
   Position complete = 0;  // all records before this
   Position beyond = 0;    // if not 0, a negative ack: bytes came for this position, past a gap
@@ -135,7 +148,7 @@ struct Ack {
   void describe(auto& field) {
     field("stream", stream);
     field("since", since);
-    field("copy_from", copy_from);
+    field("attempt", attempt);
     field("received", received);
     field("complete", complete);
     field("beyond", beyond);

@@ -1,23 +1,32 @@
 #include <flowkeel/chain/node.hh>
 
 namespace flowkeel::chain {
-namespace {
 
-constexpr Side kSides[] = {Side::kInside, Side::kOutside};
-// Functions that turn packets round can bounce them between each other for ever.
-constexpr size_t kMostPasses = 4 * kMostFunctions;
+Node::Node(Settings settings, std::span<Host* const> hosts)
+    : settings_(std::move(settings)), shared_(settings_.functions.size()) {
+  for (size_t i = 0; i < settings_.shards; i++)
+    shards_.push_back(std::make_unique<Shard>(settings_, i, *hosts[i]));
+}
 
-}  // namespace
+std::vector<Stage*> Node::stages(size_t function) const {
+  std::vector<Stage*> all;
+  all.reserve(shards_.size());
+  for (const auto& shard : shards_) all.push_back(shard->stages_[function].get());
+  return all;
+}
 
-Node::Node(Settings settings, Host& host)
-    : settings_(std::move(settings)),
-      host_(host),
-      framing_(settings_.fabric, host),
-      peers_(framing_, settings_.tuning) {
-  for (size_t i = 0; i < settings_.functions.size(); i++) {
-    stages_.push_back(
-        std::make_unique<Stage>(i, Stage::Context{settings_.name, settings_.tuning, peers_, host_, drops_}));
+Partition& Node::shared_state(size_t function) {
+  if (shards_.size() == 1) return state(function, 0);
+  if (!shared_[function]) {
+    shared_[function] = std::make_unique<Shared>();
+    shared_[function]->forget();
+    for (Stage* stage : stages(function)) stage->copy().shared = shared_[function].get();
   }
+  return shared_[function]->state;
+}
+
+std::recursive_mutex* Node::shared_mutex(size_t function) {
+  return shared_[function] ? &shared_[function]->mutex : nullptr;
 }
 
 std::string Node::set_layout(const Layout& layout, Micros now) {
@@ -29,131 +38,116 @@ std::string Node::set_layout(const Layout& layout, Micros now) {
   const Layout::Node* self = layout.node(settings_.name);
   if (self == nullptr || self->incarnation != settings_.fabric.incarnation) {
     leave(layout.epoch, now);
-    return {};
+  } else {
+    for (size_t i = 0; i < layout.groups.size(); i++) {
+      for (const Stage* stage : stages(i)) {
+        if (std::string fault = stage->check_role(layout.groups[i]); !fault.empty()) return fault;
+      }
+    }
+    for (const auto& shard : shards_) shard->take_layout(layout, now);
   }
-  for (size_t i = 0; i < stages_.size(); i++) {
-    if (std::string fault = stages_[i]->check_role(layout.groups[i]); !fault.empty()) return fault;
-  }
-
-  framing_.epoch = layout.epoch;
-  admitted_ = true;
-  peers_.update(layout.nodes, now);
-  for (size_t i = 0; i < stages_.size(); i++) {
-    stages_[i]->take_role(layout.groups[i], layout.min_replicas, now);
-  }
-  route(layout);
-  // They tell the peers that this node routes by the new layout.
-  peers_.send_heartbeats(now);
-  work(now);
+  coordinate(now);
   return {};
 }
 
 void Node::leave(Epoch epoch, Micros now) {
-  framing_.epoch = epoch;
-  admitted_ = false;
-  for (const auto& stage : stages_) stage->leave();
-  peers_.update({}, now);
-  update_sides(now);
-}
-
-void Node::drop_packets() {
-  for (const auto& stage : stages_) stage->drop_held();
-}
-
-void Node::route(const Layout& layout) {
-  auto towards = [&](size_t next, Direction direction, Side exit) -> Stage::Onward {
-    if (next >= stages_.size()) return {&leaving_[static_cast<size_t>(exit)], nullptr};
-    return {&stages_[next]->inbox[index(direction)], peers_.link(layout.groups[next].head)};
-  };
-  for (size_t i = 0; i < stages_.size(); i++) {
-    stages_[i]->onward = {towards(i + 1, Direction::kForward, Side::kOutside),
-                          towards(i - 1, Direction::kReverse, Side::kInside)};
-  }
-}
-
-void Node::work(Micros now) {
-  // An effect may lead back here, through a loop in the graph. The outer call picks that input up.
-  if (std::exchange(working_, true)) return;
-  for (const auto& stage : stages_) {
-    if (stage->replica) stage->replica->send_ack();
-    if (stage->head) stage->head->send(now);
-    stage->release(now);
-  }
-  update_sides(now);
-
-  bool busy = true;
-  for (size_t pass = 0; busy && pass < kMostPasses; pass++) {
-    busy = false;
-    for (const auto& stage : stages_) busy = stage->work(now) || busy;
-    for (Side side : kSides) {
-      std::vector<Packet>& packets = leaving_[static_cast<size_t>(side)];
-      if (packets.empty()) continue;
-      host_.emit(side, packets);
-      packets.clear();
-    }
-  }
-  for (size_t i = 0; busy && i < stages_.size(); i++) {
-    for (auto& packets : stages_[i]->inbox) stages_[i]->discard(packets, Drop::kLoop);
-  }
-  peers_.flush();
-  working_ = false;
-}
-
-void Node::tick(Micros now) {
-  if (now >= next_beat_) {
-    next_beat_ = now + settings_.tuning.heartbeat();
-    peers_.send_heartbeats(now);
-    for (const auto& stage : stages_) {
-      if (stage->head) stage->head->beat(now);
-    }
-  }
-  for (const auto& stage : stages_) stage->tick_handover(now);
-  if (peers_.detect(now)) report_silent();
-  work(now);
-}
-
-Micros Node::deadline(Micros now) const {
-  Micros soonest = std::min(next_beat_, peers_.deadline());
-  for (const auto& stage : stages_) soonest = std::min(soonest, stage->deadline(now));
-  return soonest;
+  for (const auto& shard : shards_) shard->leave(epoch, now);
 }
 
 void Node::start_audit(uint32_t id, Micros now) {
-  for (const auto& stage : stages_) {
-    if (stage->head) stage->head->start_audit(id);
+  for (size_t i = 0; i < settings_.functions.size(); i++) {
+    for (Stage* stage : stages(i)) {
+      if (stage->head) stage->head->start_audit(id);
+    }
   }
-  work(now);
+  coordinate(now);
 }
 
-// A side is taken with the first lease, and given up only with the role: a lapse is usually short.
-void Node::update_sides(Micros now) {
-  for (Side side : kSides) {
-    bool& owned = owns_[static_cast<size_t>(side)];
-    const Stage& stage = edge(side);
-    bool has_role =
-        stage.handover() ? stage.handover()->part == Handover::kSuccessor : stage.head.has_value();
-    if (owned ? has_role : !stage.speaks(now)) continue;
-    owned = !owned;
-    Event change = event(Event::Kind::kSide);
-    change.side = side;
-    change.active = owned;
-    host_.report(change);
+void Node::drop_packets() {
+  for (size_t i = 0; i < settings_.functions.size(); i++) {
+    for (Stage* stage : stages(i)) stage->drop_held();
   }
 }
 
-void Node::report_silent() {
-  Event suspect = event(Event::Kind::kSuspect);
-  for (const auto& peer : peers_.all()) {
-    (peer->silent ? suspect.silent : suspect.heard).push_back(peer->link.peer().name);
+void Node::coordinate(Micros now) {
+  for (const auto& shard : shards_) {
+    // As good as the layout of that epoch, which may be unable to get here.
+    if (shard->evicted_in_ > epoch()) leave(shard->evicted_in_, now);
   }
-  host_.report(suspect);
+  deadline_ = kNever;
+  for (size_t i = 0; i < settings_.functions.size(); i++) {
+    advance_move(i, now);
+    tend_followers(i, now);
+  }
+  for (const auto& shard : shards_) shard->work(now);
 }
 
-Event Node::event(Event::Kind kind) const {
-  Event made;
-  made.kind = kind;
-  made.epoch = epoch();
-  return made;
+void Node::advance_move(size_t function, Micros now) {
+  std::vector<Stage*> all = stages(function);
+  if (std::ranges::any_of(all,
+                          [](const Stage* stage) { return stage->handover() && stage->handover()->over; })) {
+    for (Stage* stage : all) stage->finish_move(now);
+  }
+  if (std::ranges::none_of(all, &Stage::hands_over)) return;
+  // Every stage must have its turn, so these cannot stop at the first that says no.
+  auto every = [&](bool (Stage::*step)(Micros)) {
+    return std::ranges::count_if(all, [&](Stage* stage) { return (stage->*step)(now); }) == std::ssize(all);
+  };
+  if (all[0]->handover() && every(&Stage::input_has_ceased)) {
+    for (Stage* stage : all) stage->close();
+  }
+  if (all[0]->handover() && every(&Stage::drained)) {
+    for (Stage* stage : all) stage->step_down(now);
+  }
+  for (Stage* stage : all) stage->tell_successor();
+  deadline_ = now + Handover::kStep;
+}
+
+void Node::tend_followers(size_t function, Micros now) {
+  std::vector<Stage*> all = stages(function);
+  if (!all[0]->head) return;
+  Head& first = *all[0]->head;
+  for (size_t i = 0; i < first.followers().size(); i++) {
+    // All shards start a copy between the same two linked records.
+    if (std::ranges::any_of(all,
+                            [&](const Stage* stage) { return stage->head->followers()[i].needs_copy; })) {
+      copies_started_++;
+      for (Stage* stage : all) stage->head->start_copy(i, copies_started_, now);
+    }
+    if (!follower_synced(function, i) || !first.mark_reported(i)) continue;
+    Event news(Event::Kind::kSynced, epoch());
+    news.function = settings_.functions[function];
+    news.member = first.followers()[i].link->peer().name;
+    news.term = first.stream().term;
+    news.since = first.followers()[i].since;
+    shards_[0]->host_.report(news);
+  }
+}
+
+bool Node::follower_synced(size_t function, size_t follower) const {
+  return std::ranges::all_of(shards_, [&](const auto& shard) {
+    const Head::Follower& one = shard->stage(function).head->followers()[follower];
+    return one.synced && one.fault == Fault::kNone;
+  });
+}
+
+bool Node::replica_synced(size_t function) const {
+  const std::optional<Replica>& first = shards_[0]->stage(function).replica;
+  return first && std::ranges::all_of(shards_, [&](const auto& shard) {
+           const Replica& replica = *shard->stage(function).replica;
+           return replica.synced() && replica.attempt() == first->attempt();
+         });
+}
+
+Partition::Audit Node::audit(size_t function) const {
+  Partition::Audit total{shards_[0]->stage(function).copy().state.audit().id, true, 0};
+  auto add = [&](const Partition::Audit& part) {
+    total.done = total.done && part.done && part.id == total.id;
+    total.hash = hash_key(part.hash, total.hash);
+  };
+  for (const auto& shard : shards_) add(shard->stage(function).copy().state.audit());
+  if (shared_[function]) add(shared_[function]->state.audit());
+  return total;
 }
 
 }  // namespace flowkeel::chain

@@ -1,89 +1,60 @@
 // One server's part in a chain, after FTC (Ghaznavi et al.). It is a pure state machine: packets, frames,
-// layouts and ticks go in, each with the time, and effects come out through a Host.
+// layouts and ticks go in, each with the time, and effects come out through Hosts.
+//
+// Packets and frames go to its shards, which may run on different threads. Whatever changes a role is done
+// here, for all of them at once: no shard may run during a call to the Node.
 #pragma once
 
-#include <flowkeel/chain/stage.hh>
+#include <flowkeel/chain/shard.hh>
 
 namespace flowkeel::chain {
 
 class Node {
  public:
-  struct Settings {
-    std::string name;
-    std::vector<std::string> functions;
-    Framing::Settings fabric;
-    Tuning tuning;
-  };
+  // One host for each shard.
+  Node(Settings settings, std::span<Host* const> hosts);
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
 
-  Node(Settings settings, Host& host);
-
-  // Fill each with its function's objects before the first layout.
-  Partition& state(size_t function) { return stages_[function]->state(); }
+  // Fill these with the function's objects before the first layout.
+  Partition& state(size_t function, size_t shard) { return shards_[shard]->stages_[function]->copy().state; }
+  // Asking for it makes the function's transactions take turns. With one shard, it is that shard's state.
+  Partition& shared_state(size_t function);
+  // The lock that such a function's transactions hold; null if there is none.
+  std::recursive_mutex* shared_mutex(size_t function);
 
   // Returns why the layout was refused, in which case nothing has changed; empty otherwise.
   std::string set_layout(const Layout& layout, Micros now);
-
-  // These three only take input in. Call work() after a burst of them.
-  void from_side(Side side, const Packet& packet) { entry(side).push_back(packet); }
-  void from_function(size_t function, Direction direction, const Packet& packet) {
-    stages_[function]->outbox[index(direction)].push_back(packet);
-  }
-  void from_fabric(Bytes frame, Micros now);
-  void work(Micros now);
-
-  // Call at deadline(), which a tick or a layout may move.
-  void tick(Micros now);
-  Micros deadline(Micros now) const;
-
-  // Has every copy of the functions headed here hash its state. Partition::audit() gets the result.
+  // Has every copy of the functions headed here hash its state.
   void start_audit(uint32_t id, Micros now);
-
+  // Call when a shard asks with Host::wake_node(), and at deadline().
+  void coordinate(Micros now);
+  Micros deadline() const { return deadline_; }
   // Frees every packet that waits. The destructor does too.
   void drop_packets();
 
-  // Whether this node may answer for a side's addresses at this moment.
-  bool answers_for(Side side, Micros now) const { return edge(side).speaks(now); }
-
+  Shard& shard(size_t number) { return *shards_[number]; }
+  const Shard& shard(size_t number) const { return *shards_[number]; }
   const Settings& settings() const { return settings_; }
-  Epoch epoch() const { return framing_.epoch; }
-  bool admitted() const { return admitted_; }
-  bool owns(Side side) const { return owns_[static_cast<size_t>(side)]; }
-  const Stage& stage(size_t function) const { return *stages_[function]; }
-  const Peers& peers() const { return peers_; }
-  const Framing::Counters& frame_counters() const { return framing_.counters; }
-  const DropCounters& drops() const { return drops_; }
+  Epoch epoch() const { return shards_[0]->epoch(); }
+  bool admitted() const { return shards_[0]->admitted_; }
+
+  // Of all the shards together.
+  bool follower_synced(size_t function, size_t follower) const;
+  bool replica_synced(size_t function) const;
+  Partition::Audit audit(size_t function) const;
 
  private:
-  std::vector<Packet>& entry(Side side) {
-    return side == Side::kInside ? stages_.front()->inbox[index(Direction::kForward)]
-                                 : stages_.back()->inbox[index(Direction::kReverse)];
-  }
-  const Stage& edge(Side side) const { return side == Side::kInside ? *stages_.front() : *stages_.back(); }
-
+  std::vector<Stage*> stages(size_t function) const;
   void leave(Epoch epoch, Micros now);
-  void route(const Layout& layout);
-  void answer_stranger(const Frame& frame, Micros now);
-  bool dispatch(Peer& peer, Type type, Reader& in, Micros now);
-  Stage* stage_of(Stream stream) const;
-  Replica* replica_of(Stream stream, const Link& from) const;
-  void on_ack(const Link& from, const Ack& ack, Micros now);
-  void on_packet(const PacketStart& start, Bytes bytes);
-  void update_sides(Micros now);
-  void report_silent();
-  Event event(Event::Kind kind) const;
+  void advance_move(size_t function, Micros now);
+  void tend_followers(size_t function, Micros now);
 
   Settings settings_;
-  Host& host_;
-  DropCounters drops_;
-  Framing framing_;
-  Peers peers_;
-  std::vector<std::unique_ptr<Stage>> stages_;
-  std::array<std::vector<Packet>, 2> leaving_;  // by Side
-  std::array<bool, 2> owns_{};
-  bool admitted_ = false;
-  bool working_ = false;
-  Micros next_beat_ = 0;
-  Micros answered_stranger_at_ = 0;
+  std::vector<std::unique_ptr<Shared>> shared_;
+  std::vector<std::unique_ptr<Shard>> shards_;
+  uint64_t copies_started_ = 0;
+  Micros deadline_ = kNever;
 };
 
 }  // namespace flowkeel::chain

@@ -14,7 +14,10 @@ Stage::Stage(uint8_t number, const Context& context)
   copy_.state.set_mode(Partition::Mode::kDormant);
 }
 
-Stage::~Stage() { drop_held(); }
+Stage::~Stage() {
+  drop_held();
+  replica.reset();
+}
 
 void Stage::drop(const Packet& packet, Drop reason) {
   node_.drops.count(reason);
@@ -47,7 +50,7 @@ void Stage::divert(Direction direction) {
     if (handover_ && handover_->part == Handover::kSuccessor) {
       keep(handover_->kept[index(direction)], packet);
     } else if (successor != nullptr && packet.size <= UINT16_MAX) {
-      successor->send_packet({{number_, 0, group_.term}, direction, 0, 0, true}, packet.bytes());
+      successor->send_packet({{number_, group_.term}, direction, 0, 0, true}, packet.bytes());
       node_.host.free_packet(packet);
     } else {
       drop(packet, Drop::kNotActive);
@@ -76,14 +79,13 @@ void Stage::run(Direction direction, Micros now) {
     return;
   }
   if (!head->has_room()) discard(running_, Drop::kLogFull);
-  head->begin(now);
   Position base = head->committed();
-  copy_.state.take_stamp();
+  Position before = head->position();
+  Shared::Lock lock = head->begin(now);
   if (!running_.empty()) node_.host.run(number_, direction, running_);
   running_.clear();
-  Stamp floor = copy_.state.take_stamp();
-  Position before = head->position();
-  head->end(now);
+  Stamp floor = head->end(now);
+  lock = {};
   if (!node_.tuning.safeguards.read_stamps) {
     floor = head->position() == before ? 0 : kUnstamped;
     for (auto& packets : outbox) std::ranges::for_each(packets, [](Packet& packet) { packet.stamp = 0; });

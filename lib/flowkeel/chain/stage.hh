@@ -1,4 +1,4 @@
-// One function on one node: the node's role in its group, and the gate that its output must pass.
+// One function in one shard of a node: the node's role in its group, and the gate that its output must pass.
 #pragma once
 
 #include <flowkeel/chain/handover.hh>
@@ -35,16 +35,22 @@ class Stage {
   // This node is no longer in the layout.
   void leave();
 
-  // Planned moves.
-  void tick_handover(Micros now);
-  void on_handover(const Link& from, const HandoverStep& message, Micros now);
-  // A replica keeps to the old head until the new one first speaks.
-  void notice_head(const Link& from, Stream stream, Micros now);
+  // Planned moves. The Node takes every shard through each step together.
   const std::optional<Handover>& handover() const { return handover_; }
+  // The old head's steps, until its successor has taken over. Each is called once a Handover::kStep.
+  bool hands_over() const;
+  bool input_has_ceased(Micros now);
+  void close() { handover_->closed = true; }
+  bool drained(Micros now);
+  void step_down(Micros now);
+  void tell_successor();
+  // The others'. A replica keeps to the old head until the new one first speaks.
+  void on_handover(const Link& from, const HandoverStep& message, Micros now);
+  void notice_head(const Link& from, Stream stream);
+  void finish_move(Micros now);
 
-  // Whether this node may answer for the addresses at this function's end of the chain, if it has one.
-  bool speaks(Micros now) const;
-  Micros deadline(Micros now) const;
+  // Until when this node may answer for the addresses at this function's end of the chain, if it has one.
+  Micros speaks_until(Micros now) const;
 
   // Runs the function on its inboxes, and gates its outboxes. False if all were empty.
   bool work(Micros now);
@@ -55,7 +61,7 @@ class Stage {
   void discard(std::vector<Packet>& packets, Drop reason);
   void drop_held();
 
-  Partition& state() { return copy_.state; }
+  Copy& copy() { return copy_; }
   const Copy& copy() const { return copy_; }
   size_t held() const { return held_[0].size() + held_[1].size(); }
 
@@ -70,7 +76,6 @@ class Stage {
 
  private:
   void drop_role();
-  bool hands_over() const;
   void assume_role(Micros now);
   void become_head(Micros now);
   bool defer_role(Micros now);
@@ -89,7 +94,6 @@ class Stage {
   Context node_;
   Layout::Group group_;
   uint32_t min_replicas_ = 0;
-  Micros next_step_at_ = 0;
   std::optional<Handover> handover_;  // while `head` or `replica` still has the role of the term before
   Copy copy_;
   std::array<HoldQueue, 2> held_;

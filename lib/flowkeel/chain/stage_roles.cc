@@ -54,11 +54,11 @@ void Stage::assume_role(Micros now) {
   } else if (const Layout::Member* member = group_.member(node_.name)) {
     if (!replica || replica->since() != member->since) {
       drop_role();
-      replica.emplace(copy_, member->since);
+      replica.emplace(copy_, member->since, node_.host);
     }
     if (replica->stream().term != group_.term) drop_held();
     handover_.reset();
-    replica->follow({number_, 0, group_.term}, node_.peers.link(group_.head));
+    replica->follow({number_, group_.term}, node_.peers.link(group_.head));
   } else {
     drop_role();
   }
@@ -78,8 +78,11 @@ void Stage::become_head(Micros now) {
   if (replica) replica->prepare_promotion();
   replica.reset();
   // A head is appointed again when its successor fails in the middle of a move.
-  if (head) head->end(now);
-  head.emplace(copy_, Stream{number_, 0, group_.term}, node_.tuning, now);
+  if (head) {
+    Shared::Lock lock = head->begin(now);
+    head->end(now);
+  }
+  head.emplace(copy_, Stream{number_, group_.term}, node_.tuning, now);
 }
 
 void Stage::drop_role() {
@@ -88,6 +91,7 @@ void Stage::drop_role() {
   head.reset();
   replica.reset();
   copy_.forget();
+  if (copy_.shared != nullptr && copy_.shard == 0) copy_.shared->forget();
 }
 
 void Stage::leave() {
@@ -96,65 +100,9 @@ void Stage::leave() {
   onward = {};
 }
 
-void Stage::send_step(HandoverStep::Step step, const std::string& to) {
-  node_.peers.link(to)->send_control(HandoverStep{{number_, 0, group_.term}, step});
-}
-
-bool Stage::hands_over() const {
-  return group_.from == node_.name && (handover_ || (replica && !replica->following()));
-}
-
-void Stage::tick_handover(Micros now) {
-  if (!hands_over() || now < next_step_at_) return;
-  next_step_at_ = now + Handover::kStep;
-  if (handover_ && handover_->announced_at != kNever) {
-    if (!node_.peers.all_at(group_.term)) handover_->quiet_ticks = 0;
-    bool quiet = handover_->quiet_ticks++ >= Handover::kQuietTicks;
-    handover_->closed = handover_->closed || quiet || now - handover_->announced_at > Handover::kPatience;
-    head->end(now);
-    // Packets that may never leave, in a chain that stalls for want of replicas, must not keep the move from
-    // ending: only the successor can copy to new ones.
-    bool drained = held() == 0 || now - handover_->announced_at > 4 * Handover::kPatience;
-    if (handover_->closed && drained && head->committed() == head->position()) {
-      drop_held();
-      head.reset();
-      handover_.reset();
-      replica.emplace(copy_, group_.member(node_.name)->since);
-      assume_role(now);
-    }
-  }
-  send_step(handover_ ? HandoverStep::kYielding : HandoverStep::kDone, group_.head);
-}
-
-void Stage::on_handover(const Link& from, const HandoverStep& message, Micros now) {
-  if (!handover_ || message.stream.term != group_.term) return;
-  if (handover_->part == Handover::kOldHead && &from == node_.peers.link(group_.head)) {
-    handover_->announced_at = std::min(handover_->announced_at, now);
-  } else if (handover_->part == Handover::kSuccessor && &from == node_.peers.link(group_.from)) {
-    if (message.step == HandoverStep::kYielding) {
-      handover_->speaks_until = now + node_.tuning.lease();
-      return send_step(HandoverStep::kAnnounced, group_.from);
-    }
-    // The only holder of a lease from this node has given it up.
-    copy_.promised_until = 0;
-    release(now);
-    assume_role(now);
-  }
-}
-
-void Stage::notice_head(const Link& from, Stream stream, Micros now) {
-  if (!handover_ || handover_->part != Handover::kBystander || stream.term != group_.term) return;
-  if (&from != node_.peers.link(group_.head)) return;
-  release(now);
-  assume_role(now);
-}
-
-bool Stage::speaks(Micros now) const {
-  return handover_ ? now < handover_->speaks_until : head && head->may_emit(now);
-}
-
-Micros Stage::deadline(Micros now) const {
-  return std::min(head ? head->deadline(now) : kNever, hands_over() ? next_step_at_ : kNever);
+Micros Stage::speaks_until(Micros now) const {
+  if (handover_) return now < handover_->speaks_until ? handover_->speaks_until : 0;
+  return head ? head->may_emit_until(now) : 0;
 }
 
 }  // namespace flowkeel::chain

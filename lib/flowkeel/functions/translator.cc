@@ -1,6 +1,7 @@
 #include <flowkeel/functions/translator.hh>
 
 #include <flowkeel/net/rewrite.hh>
+#include <flowkeel/net/sharding.hh>
 
 namespace flowkeel {
 namespace {
@@ -29,7 +30,9 @@ std::optional<FlowKey> Translator::choose_reply_key(unsigned input, const FlowKe
       pattern.destination_port ? Be16::of(*pattern.destination_port) : original.destination_port();
 
   FlowKey reply;
+  unsigned shard = shard_of_port(original.source_port(), shards);
   auto is_free = [&](uint16_t port) {
+    if (shard_of_port(Be16::of(port), shards) != shard) return false;
     reply = match_key(
         style, FlowKey::of(destination, destination_port, source, Be16::of(port), original.protocol()), 1);
     return !mappings.look_up(reply);
@@ -42,10 +45,11 @@ std::optional<FlowKey> Translator::choose_reply_key(unsigned input, const FlowKe
 
   next_port_.resize(inputs.size());
   bool sequential = pattern.port_choice == Pattern::PortChoice::kSequential;
+  uint32_t tries = kPortTries * shards;
   // Neighbouring ports are taken together, so in a large range most tries jump. A small one is searched whole.
-  uint32_t walk = range.size() <= kPortTries ? range.size() : sequential ? kPortTries / 2 : 0;
+  uint32_t walk = range.size() <= tries ? range.size() : sequential ? tries / 2 : 0;
   uint32_t offset = sequential ? next_port_[input] : random() % range.size();
-  for (uint32_t tried = 0; tried < std::min(range.size(), kPortTries); tried++) {
+  for (uint32_t tried = 0; tried < std::min(range.size(), tries); tried++) {
     if (is_free(range.low + offset)) {
       next_port_[input] = (offset + 1) % range.size();
       return reply;

@@ -29,6 +29,7 @@ enum class Drop : uint8_t {
   kHoldFull,
   kStaleTerm,
   kLoop,
+  kQueueFull,
   kCount,
 };
 
@@ -38,6 +39,9 @@ class DropCounters {
  public:
   void count(Drop reason, uint64_t packets = 1) { counts_[static_cast<size_t>(reason)] += packets; }
   uint64_t operator[](Drop reason) const { return counts_[static_cast<size_t>(reason)]; }
+  void add(const DropCounters& other) {
+    for (size_t i = 0; i < counts_.size(); i++) counts_[i] += other.counts_[i];
+  }
   // A "reason count" line for each reason that has occurred.
   std::string report() const;
 

@@ -1,13 +1,15 @@
 #include <flowkeel/state/declaration.hh>
 
-#include <mutex>
-
 namespace flowkeel {
+
+thread_local constinit unsigned current_shard = 0;
+
 namespace {
 
 struct Registry {
   std::mutex mutex;
   std::vector<State*> states;
+  std::vector<Claim*> claims;
 };
 
 Registry& registry() {
@@ -38,29 +40,65 @@ void State::open(const void* router, std::string element) {
   element_ = std::move(element);
   std::erase(registry().states, this);
   registry().states.push_back(this);
-}
-
-void State::declare(std::string field, Object& object) {
-  own_.add(field, object);
-  fields_.emplace_back(std::move(field), &object);
-}
-
-bool State::claim(const void* router, std::string_view function, Partition& into) {
-  std::lock_guard lock(registry().mutex);
-  std::vector<std::pair<std::string, Object*>> found;
-  for (State* state : registry().states) {
-    std::string_view name = state->element_;
-    if (state->router_ != router || !name.starts_with(function)) continue;
-    name.remove_prefix(function.size());
-    if (!name.empty() && name[0] != '/') continue;
-    if (state->claimed()) return false;
-    state->partition_ = &into;
-    for (auto& [field, object] : state->fields_)
-      found.emplace_back(without_numbers(name) + "." + field, object);
+  for (const Claim* claim : registry().claims) {
+    if (claim->router_ == router && claim->covers(element_)) shards_ = claim->shards_;
   }
-  std::stable_sort(found.begin(), found.end(), [](auto& a, auto& b) { return a.first < b.first; });
-  for (auto& [name, object] : found) into.add(name, *object);
-  return true;
+}
+
+void State::add(std::string field, Object& object, unsigned shard) {
+  own_.add(field, object);
+  fields_.push_back({std::move(field), &object, shard});
+}
+
+Claim::Claim(const void* router, std::string function, unsigned shards)
+    : router_(router), function_(std::move(function)), shards_(shards) {
+  std::lock_guard lock(registry().mutex);
+  registry().claims.push_back(this);
+}
+
+Claim::~Claim() {
+  std::lock_guard lock(registry().mutex);
+  std::erase(registry().claims, this);
+}
+
+bool Claim::covers(std::string_view element) const {
+  return element.starts_with(function_) &&
+         (element.size() == function_.size() || element[function_.size()] == '/');
+}
+
+bool Claim::contested() const {
+  std::lock_guard lock(registry().mutex);
+  return std::ranges::any_of(registry().claims, [&](const Claim* other) {
+    return other != this && other->router_ == router_ &&
+           (covers(other->function_) || other->covers(function_));
+  });
+}
+
+bool Claim::has_shared_objects() const {
+  std::lock_guard lock(registry().mutex);
+  return std::ranges::any_of(registry().states, [&](const State* state) {
+    return state->router_ == router_ && covers(state->element_) &&
+           std::ranges::count(state->fields_, State::kShared, &State::Field::shard) > 0;
+  });
+}
+
+void Claim::take_up(std::span<Partition* const> shards, Partition* shared,
+                    std::recursive_mutex* mutex) const {
+  std::lock_guard lock(registry().mutex);
+  std::vector<State::Field> found;
+  for (State* state : registry().states) {
+    if (state->router_ != router_ || !covers(state->element_)) continue;
+    state->partition_ = shards[0];
+    state->mutex_ = mutex;
+    std::string prefix = without_numbers(state->element_.substr(function_.size())) + ".";
+    for (const State::Field& field : state->fields_)
+      found.push_back({prefix + field.name, field.object, field.shard});
+  }
+  std::ranges::stable_sort(found, {}, &State::Field::name);
+  for (const State::Field& field : found) {
+    (field.shard == State::kShared ? shared : shards[field.shard % shards.size()])
+        ->add(field.name, *field.object);
+  }
 }
 
 }  // namespace flowkeel

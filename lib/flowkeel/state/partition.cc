@@ -28,7 +28,7 @@ void Partition::set_mode(Mode mode) {
 void Partition::expire() {
   if (!writable()) return;
   // No packet waits for an expiry.
-  Stamp before = take_stamp();
+  Stamp before = stamp_;
   for (Member& member : members_) member.object->expire();
   stamp_ = before;
 }

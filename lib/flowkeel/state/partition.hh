@@ -1,4 +1,5 @@
-// A partition is all the state of one function: the unit that has one writer, one clock and one log.
+// A partition is the state of one shard of a function, or what its shards share: the unit that has one writer
+// at a time and one clock.
 #pragma once
 
 #include <flowkeel/net/bytes.hh>
@@ -52,7 +53,7 @@ class Object {
   Partition* partition_;
 };
 
-class Partition {
+class alignas(64) Partition {
  public:
   enum class Mode : uint8_t {
     kLocal,    // written here, copied nowhere
@@ -91,13 +92,19 @@ class Partition {
   }
   void depend(Stamp stamp) { stamp_ = std::max(stamp_, stamp); }
   // Returns what has been depended on since the last call. Whatever is not taken holds the whole batch.
-  Stamp take_stamp() { return std::exchange(stamp_, 0); }
+  Stamp take_stamp() {
+    taken_ |= stamp_;
+    return std::exchange(stamp_, 0);
+  }
 
   // For whoever runs the function.
 
   // Every copy must add the same objects in the same order.
   void add(std::string name, Object& object);
   void set_mode(Mode mode);
+  void begin_transaction() { stamp_ = taken_ = 0; }
+  // Whether the transaction has read or written anything that is not committed.
+  bool depended() const { return (stamp_ | taken_) != 0; }
   void set_time(Millis now) { now_ = now; }
   // The next record will start at log position `end`, and everything before `committed` is safe.
   void set_positions(uint64_t committed, uint64_t end) {
@@ -144,6 +151,7 @@ class Partition {
   uint32_t committed_ = 0;  // the low half: a position that has wrapped can only cause a needless wait
   uint32_t uncommitted_ = 0;
   Stamp stamp_ = 0;
+  Stamp taken_ = 0;
   Mode mode_ = Mode::kLocal;
   std::vector<Member> members_;
   Audit audit_;

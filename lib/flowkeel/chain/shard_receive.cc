@@ -1,9 +1,9 @@
-// The part of Node that reads frames.
-#include <flowkeel/chain/node.hh>
+// The part of Shard that reads frames.
+#include <flowkeel/chain/shard.hh>
 
 namespace flowkeel::chain {
 
-void Node::from_fabric(Bytes bytes, Micros now) {
+void Shard::from_fabric(Bytes bytes, Micros now) {
   std::optional<Frame> frame = framing_.open(bytes);
   if (!frame) return;
   Peer* peer = peers_.find(frame->header.from);
@@ -11,8 +11,8 @@ void Node::from_fabric(Bytes bytes, Micros now) {
 
   Reader messages(frame->messages);
   if (!frame->messages.empty() && frame->messages[0] == static_cast<uint8_t>(Type::kEvicted)) {
-    // As good as the layout of that epoch, which may be unable to get here.
-    if (frame->header.epoch > epoch()) leave(frame->header.epoch, now);
+    evicted_in_ = std::max(evicted_in_, frame->header.epoch);
+    host_.wake_node();
     return;
   }
   if (!peer->link.accept(frame->header.sequence)) {
@@ -27,7 +27,7 @@ void Node::from_fabric(Bytes bytes, Micros now) {
   }
 }
 
-void Node::answer_stranger(const Frame& frame, Micros now) {
+void Shard::answer_stranger(const Frame& frame, Micros now) {
   framing_.counters.foreign++;
   if (!admitted_ || frame.header.epoch >= epoch() || !settings_.tuning.safeguards.epochs) return;
   if (now - answered_stranger_at_ < settings_.tuning.heartbeat() / 4) return;
@@ -37,7 +37,7 @@ void Node::answer_stranger(const Frame& frame, Micros now) {
   link.flush();
 }
 
-bool Node::dispatch(Peer& peer, Type type, Reader& in, Micros now) {
+bool Shard::dispatch(Peer& peer, Type type, Reader& in, Micros now) {
   Link& link = peer.link;
   switch (type) {
     case Type::kHeartbeat:
@@ -45,7 +45,7 @@ bool Node::dispatch(Peer& peer, Type type, Reader& in, Micros now) {
       break;
     case Type::kProbe:
       if (auto probe = codec::read<Probe>(in); in.ok()) {
-        if (Stage* stage = stage_of(probe.stream)) stage->notice_head(link, probe.stream, now);
+        if (Stage* stage = stage_of(probe.stream)) stage->notice_head(link, probe.stream);
         if (Replica* replica = replica_of(probe.stream, link)) replica->on_probe(probe, in.rest(), now);
       }
       break;
@@ -75,31 +75,24 @@ bool Node::dispatch(Peer& peer, Type type, Reader& in, Micros now) {
   return in.ok();
 }
 
-Stage* Node::stage_of(Stream stream) const {
-  return stream.function < stages_.size() && stream.shard == 0 ? stages_[stream.function].get() : nullptr;
+Stage* Shard::stage_of(Stream stream) const {
+  return stream.function < stages_.size() ? stages_[stream.function].get() : nullptr;
 }
 
-Replica* Node::replica_of(Stream stream, const Link& from) const {
+Replica* Shard::replica_of(Stream stream, const Link& from) const {
   Stage* stage = stage_of(stream);
   if (stage == nullptr || !stage->replica) return nullptr;
   bool current = stage->replica->stream().term == stream.term && stage->replica->head() == &from;
   return current || !settings_.tuning.safeguards.epochs ? &*stage->replica : nullptr;
 }
 
-void Node::on_ack(const Link& from, const Ack& ack, Micros now) {
+void Shard::on_ack(const Link& from, const Ack& ack, Micros now) {
   Stage* stage = stage_of(ack.stream);
   if (stage == nullptr || !stage->head || stage->head->stream().term != ack.stream.term) return;
-  if (const Head::Follower* synced = stage->head->on_ack(from, ack, now)) {
-    Event news = event(Event::Kind::kSynced);
-    news.function = settings_.functions[ack.stream.function];
-    news.member = from.peer().name;
-    news.term = ack.stream.term;
-    news.since = synced->since;
-    host_.report(news);
-  }
+  if (stage->head->on_ack(from, ack, now)) host_.wake_node();
 }
 
-void Node::on_packet(const PacketStart& start, Bytes bytes) {
+void Shard::on_packet(const PacketStart& start, Bytes bytes) {
   if (bytes.empty()) return;
   Stage* stage = stage_of(start.stream);
   if (stage == nullptr || start.direction > Direction::kReverse) return drops_.count(Drop::kMalformed);

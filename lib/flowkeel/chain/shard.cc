@@ -1,0 +1,128 @@
+#include <flowkeel/chain/shard.hh>
+
+namespace flowkeel::chain {
+namespace {
+
+constexpr Side kSides[] = {Side::kInside, Side::kOutside};
+// Functions that turn packets round can bounce them between each other for ever.
+constexpr size_t kMostPasses = 4 * kMostFunctions;
+
+Framing::Settings for_shard(Framing::Settings fabric, uint8_t shard) {
+  fabric.shard = shard;
+  return fabric;
+}
+
+}  // namespace
+
+Shard::Shard(const Settings& settings, uint8_t number, Host& host)
+    : settings_(settings),
+      number_(number),
+      host_(host),
+      framing_(for_shard(settings.fabric, number), host),
+      peers_(framing_, settings.tuning) {
+  for (size_t i = 0; i < settings.functions.size(); i++) {
+    stages_.push_back(
+        std::make_unique<Stage>(i, Stage::Context{settings.name, settings.tuning, peers_, host, drops_}));
+    stages_[i]->copy().shard = number;
+    stages_[i]->copy().shards = settings.shards;
+  }
+}
+
+void Shard::take_layout(const Layout& layout, Micros now) {
+  framing_.epoch = layout.epoch;
+  admitted_ = true;
+  peers_.update(layout.nodes, now);
+  auto towards = [&](size_t next, Direction direction, Side exit) -> Stage::Onward {
+    if (next >= stages_.size()) return {&leaving_[static_cast<size_t>(exit)], nullptr};
+    return {&stages_[next]->inbox[index(direction)], peers_.link(layout.groups[next].head)};
+  };
+  for (size_t i = 0; i < stages_.size(); i++) {
+    stages_[i]->take_role(layout.groups[i], layout.min_replicas, now);
+    stages_[i]->onward = {towards(i + 1, Direction::kForward, Side::kOutside),
+                          towards(i - 1, Direction::kReverse, Side::kInside)};
+  }
+  // They tell the peers that this node routes by the new layout.
+  peers_.send_heartbeats(now);
+}
+
+void Shard::leave(Epoch epoch, Micros now) {
+  framing_.epoch = epoch;
+  admitted_ = false;
+  for (const auto& stage : stages_) stage->leave();
+  peers_.update({}, now);
+}
+
+void Shard::work(Micros now) {
+  // An effect may lead back here, through a loop in the graph. The outer call picks that input up.
+  if (std::exchange(working_, true)) return;
+  for (const auto& stage : stages_) {
+    if (stage->replica) stage->replica->work();
+    if (stage->head) stage->head->send(now);
+    stage->release(now);
+  }
+  if (number_ == 0) update_sides(now);
+
+  bool busy = true;
+  for (size_t pass = 0; busy && pass < kMostPasses; pass++) {
+    busy = false;
+    for (const auto& stage : stages_) busy = stage->work(now) || busy;
+    for (Side side : kSides) {
+      std::vector<Packet>& packets = leaving_[static_cast<size_t>(side)];
+      if (packets.empty()) continue;
+      host_.emit(side, packets);
+      packets.clear();
+    }
+  }
+  for (size_t i = 0; busy && i < stages_.size(); i++) {
+    for (auto& packets : stages_[i]->inbox) stages_[i]->discard(packets, Drop::kLoop);
+  }
+  peers_.flush();
+  working_ = false;
+  host_.finish(now);
+}
+
+void Shard::tick(Micros now) {
+  if (now >= next_beat_) {
+    next_beat_ = now + settings_.tuning.heartbeat();
+    peers_.send_heartbeats(now);
+    for (const auto& stage : stages_) {
+      if (stage->head && stage->head->beat(now)) host_.wake_node();
+    }
+  }
+  if (peers_.detect(now)) report_silent();
+  work(now);
+}
+
+Micros Shard::deadline(Micros now) const {
+  Micros soonest = std::min(next_beat_, peers_.deadline());
+  for (const auto& stage : stages_) {
+    if (stage->head) soonest = std::min(soonest, stage->head->deadline(now));
+  }
+  return soonest;
+}
+
+// A side is taken with the first lease, and given up only with the role: a lapse is usually short.
+void Shard::update_sides(Micros now) {
+  for (Side side : kSides) {
+    bool& owned = owns_[static_cast<size_t>(side)];
+    const Stage& stage = edge(side);
+    bool has_role =
+        stage.handover() ? stage.handover()->part == Handover::kSuccessor : stage.head.has_value();
+    if (owned ? has_role : stage.speaks_until(now) == 0) continue;
+    owned = !owned;
+    Event change(Event::Kind::kSide, epoch());
+    change.side = side;
+    change.active = owned;
+    host_.report(change);
+  }
+}
+
+void Shard::report_silent() {
+  Event suspect(Event::Kind::kSuspect, epoch());
+  for (const auto& peer : peers_.all()) {
+    (peer->silent ? suspect.silent : suspect.heard).push_back(peer->link.peer().name);
+  }
+  host_.report(suspect);
+}
+
+}  // namespace flowkeel::chain
