@@ -102,6 +102,12 @@ def test_every_route_needs_the_api_token(controller):
         ("GET", "/api/v1/chains/absent", None, 404, "not_found"),
         ("DELETE", "/api/v1/chains/absent", None, 404, "not_found"),
         ("POST", "/api/v1/chains/absent/pause", None, 404, "not_found"),
+        ("POST", "/api/v1/chains/absent/verify", None, 404, "not_found"),
+        ("POST", "/api/v1/chains/absent/switchover", '{"function": "fw"}', 404, "not_found"),
+        ("POST", "/api/v1/chains/absent/switchover", '{"function": "fw", "too": "n1"}', 422, "invalid"),
+        ("POST", "/api/v1/chains/absent/failover", None, 400, "invalid"),
+        ("POST", "/api/v1/nodes/absent/drain", None, 404, "not_found"),
+        ("POST", "/api/v1/nodes/absent/undrain", None, 404, "not_found"),
         ("GET", "/api/v1/history?chain=absent", None, 404, "not_found"),
         ("GET", "/api/v1/history?limit=0", None, 422, "invalid"),
         ("POST", "/api/v1/status", None, 405, "invalid"),
@@ -137,6 +143,11 @@ def test_applying_with_too_few_nodes_changes_nothing(controller, flowkeel, edge)
     assert result.returncode == 1
     assert "the agent on b is not connected" in result.stderr
     assert json.loads(flowkeel("status", "--json", **controller.environment).stdout)["chains"] == []
+
+
+def test_having_no_chain_does_not_pass_for_safe(controller, flowkeel):
+    result = flowkeel("verify", "--json", **controller.environment)
+    assert (result.returncode, json.loads(result.stdout)["error"]["message"]) == (1, "there are no chains")
 
 
 def test_an_agent_needs_the_token_and_a_name_of_its_own(controller, tmp_path, driver):

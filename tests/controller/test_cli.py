@@ -38,6 +38,8 @@ def test_a_rendered_directory_is_complete(flowkeel, root, tmp_path, driver):
         (["status"], {}, 1, "no controller"),
         (["status"], {"FLOWKEEL_API": "nonsense"}, 2, "neither HOST:PORT nor unix:PATH"),
         (["status"], {"FLOWKEEL_API": "unix:absent", "FLOWKEEL_TOKEN_FILE": "token"}, 1, "cannot reach"),
+        (["switchover", "edge", "fw", "n2"], {}, 2, "expected [CHAIN] FUNCTION"),
+        (["agent", "--threads", "0"], {}, 2, "--threads"),
         (["lab", "crash", "n1"], {}, 1, "no lab is running"),
         (["lab", "down"], {}, 0, "no lab is running"),
         (["controller", "--listen", "198.18.0.1:80", "--data-dir", "data"], {}, 2, "only on loopback"),

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from flowkeel.chain.loader import load_chain
-from flowkeel.control.layout import Layout, Reason
+from flowkeel.control.layout import Group, Layout, Move, Reason
 from flowkeel.control.store import MIGRATIONS, Revision, Store, StoredChain
 from flowkeel.errors import ConflictError, UnavailableError
 
@@ -58,6 +58,20 @@ def test_a_migration_keeps_the_data_and_bars_older_versions(path, revision):
         assert store.chains()[0].revision == revision
     with pytest.raises(ConflictError, match="newer Flowkeel"):
         Store(path)
+
+
+def test_a_store_of_the_first_version_learns_of_drained_nodes(tmp_path, revision):
+    with closing(Store(tmp_path / "store.db", MIGRATIONS[:1])) as store:
+        store.add_revision(revision, Layout(epoch=1), WHY)
+    group = Group(name="fw", head="n2", term=2, fresh=False, former="n1")
+    moving = Layout(epoch=2, functions=[group], move=Move(function="fw", source="n1", target="n2"))
+    with closing(Store(tmp_path / "store.db")) as store:
+        store.add_layout("campus", moving, [])
+        for node, drained in [("n1", True), ("n3", True), ("n3", False)]:
+            store.set_drained(node, drained, ["campus"], WHY)
+    with closing(Store(tmp_path / "store.db")) as store:
+        assert (store.drained(), store.chains()[0].layout) == ({"n1"}, moving)
+        assert len(store.history("campus", 10)) == 4
 
 
 def test_a_failed_migration_changes_nothing(path):
