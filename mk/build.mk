@@ -1,40 +1,46 @@
 # libflowkeel.so and the bundled driver.
-sources = $(sort $(shell find $(1) -name '*.cc' 2>/dev/null))
-objects = $(patsubst %.cc,$(BUILD)/obj/%.o,$(1))
-
-LIB_SOURCES := $(call sources,lib)
-ELEMENT_SOURCES := $(call sources,elements)
-DRIVER_SOURCES := $(call sources,driver)
+#
+# Most of the time to compile or lint a file goes on the standard headers, so each folder's sources are taken as
+# one unit. File-local names must therefore be unique within a folder.
+folders = $(sort $(patsubst %/,%,$(dir $(shell find $(1) -name '*.cc'))))
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(call folders,$(1)))
 
 LIBRARY := $(BUILD)/lib/libflowkeel.so
 DRIVER := $(BUILD)/bin/flowkeel-click
 
-BASE_FLAGS := -std=c++20 -Wall -Wextra -pthread -Ilib -DFLOWKEEL_VERSION='"$(VERSION)"'
-CLICK_FLAGS := -I. -Idriver/include
+BASE_FLAGS := -std=c++20 -Wall -Wextra -Wno-subobject-linkage -pthread -I. -Ilib -DFLOWKEEL_VERSION='"$(VERSION)"'
+CLICK_FLAGS := -Idriver/include
 DPDK_FLAGS := $(patsubst -I%,-isystem %,$(shell $(or $(PKG_CONFIG),true) --cflags libdpdk))
 DPDK_LIBS := $(shell $(or $(PKG_CONFIG),true) --libs libdpdk)
 USE_LIBRARY := -L$(BUILD)/lib -lflowkeel -Wl,-rpath,'$$ORIGIN/../lib'
 
-.PHONY: all driver
+.PHONY: all driver FORCE
 all: driver
 driver: $(DRIVER)
 
 $(BUILD)/obj/lib/%.o: PART_FLAGS = -fPIC -fno-semantic-interposition
 $(BUILD)/obj/elements/%.o $(BUILD)/obj/driver/%.o: PART_FLAGS = $(CLICK_FLAGS)
-$(BUILD)/obj/driver/dpdk/%.o: PART_FLAGS = $(CLICK_FLAGS) $(DPDK_FLAGS)
+$(BUILD)/obj/driver/dpdk.o: PART_FLAGS = $(CLICK_FLAGS) $(DPDK_FLAGS)
 
-$(BUILD)/obj/%.o: %.cc config.mk
+# Rewritten only when the folder's list of files changes.
+.PRECIOUS: $(BUILD)/units/%.cc
+$(BUILD)/units/%.cc: FORCE
 	@mkdir -p $(@D)
-	@echo "  CXX  $<"
+	@printf '#include "%s"\n' $(sort $(wildcard $*/*.cc)) > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+
+$(BUILD)/obj/%.o: $(BUILD)/units/%.cc config.mk
+	@mkdir -p $(@D)
+	@echo "  CXX  $*"
 	@$(CXX) $(BASE_FLAGS) $(PART_FLAGS) $(CXXFLAGS) -MMD -MP -c $< -o $@
 
-$(LIBRARY): $(call objects,$(LIB_SOURCES))
+$(LIBRARY): $(call objects,lib)
 	@mkdir -p $(@D)
 	@echo "  LINK $@"
 	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -shared -Wl,-soname,libflowkeel.so $^ -lfmt -lcrypto -o $@
 
 # -rdynamic: packages resolve the Click API against the driver.
-$(DRIVER): $(call objects,$(DRIVER_SOURCES) $(ELEMENT_SOURCES)) $(LIBRARY)
+$(DRIVER): $(call objects,driver elements) $(LIBRARY)
 	@mkdir -p $(@D)
 	@echo "  LINK $@"
 	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread -rdynamic $(filter %.o,$^) $(USE_LIBRARY) \

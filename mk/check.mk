@@ -1,30 +1,53 @@
 # Linters and tests.
-UNIT_SOURCES := $(call sources,tests/unit)
 UNIT_TESTS := $(BUILD)/tests/unit
 SIMULATOR := $(BUILD)/tests/sim
 CXX_FILES := $(sort $(shell find lib elements driver tests tools -name '*.cc' -o -name '*.hh' -o -name '*.h' 2>/dev/null))
 
-.PHONY: simulate unit-tests test lint lint-format lint-tidy lint-python format
+comma := ,
+
+.PHONY: sanitize sanitize-address sanitize-thread simulate unit-tests test lint lint-format lint-tidy lint-python format
 unit-tests: $(UNIT_TESTS) $(SIMULATOR)
 
-$(BUILD)/obj/tests/%.o: PART_FLAGS = -I.
-
-$(UNIT_TESTS): $(call objects,$(UNIT_SOURCES)) $(LIBRARY)
+$(UNIT_TESTS): $(call objects,tests/unit) $(LIBRARY)
 	@mkdir -p $(@D)
 	@echo "  LINK $@"
 	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $(filter %.o,$^) $(USE_LIBRARY) -lgtest_main -lgtest -lfmt -o $@
 
-$(SIMULATOR): $(call objects,$(call sources,tests/sim)) $(LIBRARY)
+$(SIMULATOR): $(call objects,tests/sim) $(LIBRARY)
 	@mkdir -p $(@D)
 	@echo "  LINK $@"
 	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $(filter %.o,$^) $(USE_LIBRARY) -o $@
 
-simulate: $(SIMULATOR)
-	$(SIMULATOR) --seeds 100000
+# Ten parts, so that make -j runs them side by side.
+simulate: $(addprefix simulate/,0 1 2 3 4 5 6 7 8 9)
+
+simulate/%: $(SIMULATOR)
+	$(SIMULATOR) --first $*0001 --seeds 10000
 
 test: all unit-tests
 	$(UNIT_TESTS) --gtest_brief=1
 	$(VENV)/bin/pytest
+
+# Each sanitizer has a build folder of its own, and borrows the ordinary build's Python.
+SANITIZED_TESTS ?= tests/driver tests/elements tests/failover
+THREADED_TESTS ?= tests/driver tests/elements tests/failover -k thread
+sanitized = $(MAKE) BUILD=$(BUILD)/$(1) CXXFLAGS='-O1 -g1 -fsanitize=$(2) -fno-sanitize-recover=all'
+# A router's report goes to a file, because the lab would take its death for one more fault to survive.
+under = rm -f $(BUILD)/$(1)/report.*; \
+  $(2)=log_path=$(abspath $(BUILD)/$(1))/report FLOWKEEL_CLICK=$(abspath $(BUILD)/$(1))/bin/flowkeel-click \
+  $(VENV)/bin/pytest $(3); status=$$?; ! cat $(BUILD)/$(1)/report.* 2>/dev/null && exit $$status
+
+sanitize: sanitize-address sanitize-thread
+
+sanitize-address: all
+	$(call sanitized,asan,address$(comma)undefined) driver unit-tests
+	$(BUILD)/asan/tests/unit --gtest_brief=1
+	$(BUILD)/asan/tests/sim --seeds 300
+	$(call under,asan,UBSAN_OPTIONS=log_path=$(abspath $(BUILD))/asan/report ASAN_OPTIONS,$(SANITIZED_TESTS))
+
+sanitize-thread: all
+	$(call sanitized,tsan,thread) driver
+	$(call under,tsan,TSAN_OPTIONS,$(THREADED_TESTS))
 
 lint: lint-format lint-tidy lint-python
 
@@ -40,14 +63,9 @@ format: $(VENV)/installed
 	clang-format-16 -i $(CXX_FILES)
 	$(VENV)/bin/ruff format .
 
-# clang-tidy spends most of its time in the standard headers, so it takes a folder's sources as one unit.
-# File-local names must therefore be unique within a folder.
-TIDY_FOLDERS := $(sort $(patsubst %/,%,$(dir $(filter %.cc,$(CXX_FILES)))))
-lint-tidy: $(TIDY_FOLDERS:%=tidy/%)
+lint-tidy: $(addprefix tidy/,$(call folders,lib elements driver tests tools))
 
-tidy/%:
-	@mkdir -p $(BUILD)/tidy/$*
+tidy/%: $(BUILD)/units/%.cc
 	@echo "  TIDY $*"
-	@printf '#include "%s"\n' $(sort $(wildcard $*/*.cc)) > $(BUILD)/tidy/$*/all.cc
-	@clang-tidy-16 --quiet --config-file=.clang-tidy $(BUILD)/tidy/$*/all.cc -- $(BASE_FLAGS) $(CLICK_FLAGS) \
-	  $(if $(filter driver/dpdk,$*),$(DPDK_FLAGS)) -fno-caret-diagnostics
+	@clang-tidy-16 --quiet --config-file=.clang-tidy $< -- $(BASE_FLAGS) $(CLICK_FLAGS) \
+	  $(if $(filter driver/dpdk,$*),$(DPDK_FLAGS)) -Wno-unknown-warning-option -fno-caret-diagnostics

@@ -6,9 +6,15 @@
 #include "elements/functions/monitor.hh"
 #include "elements/functions/nat.hh"
 
-#include <click/package.hh>
-
 #include <vector>
+
+// As in the hosts' <click/package.hh>. The bundled driver has no such header, and this file is linted against it.
+extern "C" {
+void click_provide(const char* name);
+void click_unprovide(const char* name);
+int click_add_element_type(const char* name, Element* (*make)(uintptr_t), uintptr_t argument);
+void click_remove_element_type(int type);
+}
 
 namespace {
 

@@ -44,7 +44,7 @@ struct Tuning {
   size_t log_limit = 8 << 20;        // unacknowledged bytes past which input is dropped
   size_t send_window = 256 << 10;    // bytes in flight to one member
   size_t copy_chunk = 16 << 10;      // bytes of a copy in one record
-  size_t copy_rate = 100;            // bytes per microsecond
+  size_t copy_rate = 25;             // bytes per microsecond
   uint32_t audit_piece = 1024;       // slots hashed at a time
   size_t hold_limit = 8192;          // packets, for each function and direction
   Micros clock_interval = 200'000;   // the longest that a log goes without a record
