@@ -8,6 +8,8 @@ BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev lib
 CHECK_PACKAGES := clang-format-16 clang-tidy-16 curl iperf3 iputils-ping
 BENCH_PACKAGES := conntrackd keepalived
 
+# With built-in rules, make would look for a way to build each dependency file.
+MAKEFLAGS += --no-builtin-rules
 .DELETE_ON_ERROR:
 .DEFAULT_GOAL := all
 .PHONY: demo check bench clean
