@@ -3,17 +3,74 @@
 They read roles just before acting, and assert nothing about time.
 """
 
+import asyncio
+import json
+import shutil
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 import pytest
+import yaml
+
+from flowkeel.agent.control_socket import ControlSocket
+from flowkeel.agent.process import CONTROL_FILE
 
 
 @pytest.fixture
 def lab(start_lab, root):
     return start_lab(root / "conf/edge.yaml")
+
+
+@pytest.fixture
+def relaxed(start_lab, root, tmp_path):
+    """Starts a variant of conf/edge.yaml whose detection is slow, so that false alarms are rare."""
+
+    def start(*functions, failures=1, nodes=(), **options):
+        chain = yaml.safe_load((root / "conf/edge.yaml").read_text())
+        known = {function["name"]: function for function in chain["functions"]}
+        chain["functions"] = [known[f] if isinstance(f, str) else f for f in functions or known]
+        chain["protection"] = {"failures": failures, "profile": "relaxed"}
+        if nodes:
+            chain["nodes"] = list(nodes)
+        shutil.copy(root / "conf/edge.rules", tmp_path)
+        (tmp_path / "chain.yaml").write_text(json.dumps(chain))
+        return start_lab(tmp_path / "chain.yaml", **options)
+
+    return start
+
+
+@pytest.fixture
+def router_pid():
+    """The process of a node's router, or None between two runs."""
+
+    def find(lab, node):
+        for pid in lab.processes(node):
+            with suppress(OSError):
+                if b"router.click" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                    return pid
+        return None
+
+    return find
+
+
+@pytest.fixture
+def router_status():
+    """What a node's router itself says, whatever the controller believes. None if it is not running."""
+
+    async def ask(lab, node):
+        for path in lab.state.directory.glob(f"hosts/{node}/routers/*/{CONTROL_FILE}"):
+            with (
+                suppress(FileNotFoundError, ConnectionError),
+                closing(await ControlSocket.open(path)) as control,
+            ):
+                await control.greet()
+                return json.loads(await control.read("node.status"))
+        return None
+
+    return lambda lab, node: asyncio.run(asyncio.wait_for(ask(lab, node), 60))
 
 
 @pytest.fixture
@@ -59,12 +116,13 @@ def eventually():
 
 @pytest.fixture
 def intact():
-    """Checks that nothing has happened to any connection since the traffic began."""
+    """Checks that nothing has happened to any connection, of the first ones or the `added` ones."""
 
-    def check(traffic):
+    def check(traffic, added=0):
         report = traffic.report(patience=60)
         assert (report.broken, report.refused, report.corrupted) == (0, 0, 0), report.causes
-        assert report.mappings == traffic.baseline.mappings
+        assert report.mappings.items() >= traffic.baseline.mappings.items()
+        assert len(set(report.mappings.values())) == report.open == traffic.baseline.open + added
         assert report.probe_remappings == 0
         assert report.verified > traffic.baseline.verified
         return report

@@ -42,26 +42,34 @@ class TrafficReport:
     worst_connect_ms: float
     mappings: dict[str, str]
     """For each long-lived connection's IP:PORT, the one that the server sees."""
-    gap_ms: float
+    gap_ms: float = 0.0
     """The longest that the 1 ms UDP probe went unanswered."""
-    probes_sent: int
-    probes_answered: int
-    probe_remappings: int
+    probes_sent: int = 0
+    probes_answered: int = 0
+    probe_remappings: int = 0
     """How often the server began to see the probe at another address."""
 
 
 class Traffic:
     """Long-lived connections, one of them a bulk transfer; brief ones that keep arriving; and a UDP probe.
 
-    Entering it as a context manager returns once all are flowing.
+    Entering it as a context manager returns once all are flowing. With `idle` there are only the long-lived
+    connections, and they send nothing between reports.
     """
 
     def __init__(
-        self, testbed: Testbed, *, connections: int = 100, arrivals: float = 20, port: int = 7000
+        self,
+        testbed: Testbed,
+        *,
+        connections: int = 100,
+        arrivals: float = 20,
+        port: int = 7000,
+        idle: bool = False,
     ) -> None:
         self._testbed = testbed
         self._connections = connections
-        self._arrivals = arrivals
+        self._arrivals = 0 if idle else arrivals
+        self._idle = idle
         self._port = port
         self._processes: list[subprocess.Popen[str]] = []
 
@@ -70,8 +78,10 @@ class Traffic:
             address = (self._testbed.server, self._port)
             for server in [self._start("server", "server", kind, *address) for kind in ("tcp", "udp")]:
                 _answer(server)
-            self._probe = self._start("client", "probe", *address)
-            self._client = self._start("client", "client", *address, self._connections, self._arrivals)
+            self._probe = None if self._idle else self._start("client", "probe", *address)
+            manner = "idle" if self._idle else "busy"
+            self._client = self._start("client", "client", *address, self._arrivals, manner)
+            self.open(self._connections)
             self.baseline = self.report()
             if self.baseline.open != self._connections:
                 opened = f"{self.baseline.open} of {self._connections}"
@@ -88,9 +98,14 @@ class Traffic:
             with suppress(BrokenPipeError):
                 process.communicate()
 
+    def open(self, connections: int) -> None:
+        """Begins to open more long-lived connections, and returns at once. The next report waits for them."""
+        _tell(self._client, f"open {connections:d}")
+
     def report(self, patience: float = 30) -> TrafficReport:
         """Gives every connection `patience` seconds to complete a new exchange, then reports."""
-        return TrafficReport(**_ask(self._client, patience), **_ask(self._probe, patience))
+        connections = _ask(self._client, patience)
+        return TrafficReport(**connections, **(_ask(self._probe, patience) if self._probe else {}))
 
     def _start(self, host: str, module: str, *arguments: object) -> subprocess.Popen[str]:
         command = self._testbed.command(host, python_module(f"flowkeel.traffic.{module}", *arguments))
@@ -103,10 +118,14 @@ class Traffic:
         return process
 
 
-def _ask(process: subprocess.Popen[str], patience: float) -> dict[str, Any]:
+def _tell(process: subprocess.Popen[str], line: str) -> None:
     assert process.stdin
     with suppress(BrokenPipeError):
-        print(patience, file=process.stdin, flush=True)
+        print(line, file=process.stdin, flush=True)
+
+
+def _ask(process: subprocess.Popen[str], patience: float) -> dict[str, Any]:
+    _tell(process, f"report {patience}")
     return _answer(process)
 
 

@@ -1,14 +1,15 @@
-"""Keeps TCP connections busy with random data, and answers each line of input with a report on them."""
+"""Keeps TCP connections busy with random data, and obeys `open COUNT` and `report PATIENCE` on its input."""
 
 import asyncio
 import hashlib
+import itertools
 import json
 import os
 import random
 import sys
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from flowkeel.traffic.server import allow_many_sockets
 
@@ -19,13 +20,15 @@ _OPENING_AT_ONCE = 32
 class Pattern:
     smallest: int
     largest: int
-    pause: float
+    pause: float | None
+    """Seconds between exchanges; None to wait for a report."""
     exchanges: int | None = None
     """How many before it closes; None for never."""
 
 
 CHATTY = Pattern(1, 3000, pause=1.0)
 BULK = Pattern(32_000, 64_000, pause=0.02)
+IDLE = Pattern(1, 3000, pause=None)
 BRIEF = Pattern(1, 3000, pause=0.2, exchanges=2)
 
 
@@ -38,21 +41,23 @@ class Flow:
     waiting_since: float | None = None
     proved_at: float = 0.0
     """When its last complete exchange began."""
+    prompted: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Load:
-    def __init__(self, address: tuple[str, int]) -> None:
+    def __init__(self, address: tuple[str, int], *, idle: bool) -> None:
         self._address = address
+        self._patterns = itertools.repeat(IDLE) if idle else itertools.chain([BULK], itertools.repeat(CHATTY))
         self._flows: set[Flow] = set()
         self._counts: Counter[str] = Counter()
         self._causes: Counter[str] = Counter()
         self._worst_stall = self._worst_connect = 0.0
 
     async def open(self, connections: int) -> None:
-        for number in range(connections):
+        for _ in range(connections):
             while sum(flow.mapping is None for flow in self._flows) >= _OPENING_AT_ONCE:
                 await asyncio.sleep(0.005)
-            self._begin(CHATTY if number else BULK)
+            self._begin(next(self._patterns))
 
     async def arrive(self, per_second: float) -> None:
         while per_second:
@@ -63,6 +68,8 @@ class Load:
         """Every connection must first complete an exchange begun after now, or it counts as broken."""
         asked = time.monotonic()
         doubtful = set(self._flows)
+        for flow in doubtful:
+            flow.prompted.set()
         while doubtful and time.monotonic() < asked + patience:
             await asyncio.sleep(0.02)
             doubtful = {flow for flow in doubtful & self._flows if flow.proved_at < asked}
@@ -119,7 +126,11 @@ class Load:
         pattern, done = flow.pattern, 0
         sent, received = hashlib.sha256(), hashlib.sha256()
         while done != pattern.exchanges:
-            await asyncio.sleep(pattern.pause * (1 if done else random.random()))
+            if pattern.pause is None:
+                await flow.prompted.wait()
+                flow.prompted.clear()
+            else:
+                await asyncio.sleep(pattern.pause * (1 if done else random.random()))
             payload = random.randbytes(random.randint(pattern.smallest, pattern.largest))
             sent.update(payload)
             flow.waiting_since = began = time.monotonic()
@@ -134,24 +145,27 @@ class Load:
             flow.proved_at, done = began, done + 1
 
 
-async def main(host: str, port: str, connections: str, arrivals: str) -> None:
+async def main(host: str, port: str, arrivals: str, manner: str) -> None:
     allow_many_sockets()
     commands = asyncio.StreamReader()
     await asyncio.get_running_loop().connect_read_pipe(
         lambda: asyncio.StreamReaderProtocol(commands), sys.stdin
     )
-    load = Load((host, int(port)))
-    opening = asyncio.create_task(load.open(int(connections)))
-    arriving = asyncio.create_task(load.arrive(float(arrivals)))
+    load = Load((host, int(port)), idle=manner == "idle")
+    opening: list[asyncio.Task[None]] = []
 
     async def answer(patience: float) -> None:
-        await asyncio.wait([opening], timeout=patience)
+        await asyncio.wait(opening, timeout=patience)
         print(json.dumps(await load.report(patience)), flush=True)
 
     # Input is read during a report too, so that this process ends as soon as its owner has.
-    tasks = [opening, arriving]
+    tasks = [asyncio.create_task(load.arrive(float(arrivals)))]
     while line := await commands.readline():
-        tasks.append(asyncio.create_task(answer(float(line))))
+        verb, number = line.split()
+        if verb == b"open":
+            opening.append(asyncio.create_task(load.open(int(number))))
+        else:
+            tasks.append(asyncio.create_task(answer(float(number))))
 
 
 if __name__ == "__main__":
