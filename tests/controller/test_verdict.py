@@ -2,7 +2,7 @@
 
 import pytest
 
-from flowkeel.control.verdict import awaited, judge
+from flowkeel.control.verdict import judge, worth_waiting
 
 from .world import World
 
@@ -44,17 +44,17 @@ def test_the_hash_of_an_earlier_audit_does_not_count():
     world.audits["nat", "n1"]["id"] -= 1
     result = verdict(world)
     assert (result.safe, result.problems) == (False, ["the audit of nat did not finish on n1"])
-    assert awaited(world.machine, AUDIT, world.now) == ["nat"]
+    assert worth_waiting(world.machine, AUDIT, 0, world.now)
 
 
 def test_an_audit_behind_a_blocked_log_is_not_waited_for():
     world = audited()
-    del world.audits["nat", "n1"]
+    del world.audits["nat", "n1"], world.audits["fw", "n1"]  # Nor is a slow one beside it.
     world.log_cuts["n3", "n1"] = world.now + 0.25  # When the next record is due, at the latest.
     result = verdict(world, after=0.9)
     assert not result.safe
     assert "ms behind on nat" in result.problems[0]
-    assert awaited(world.machine, AUDIT, world.now) == []
+    assert not worth_waiting(world.machine, AUDIT, 0, world.now)
 
 
 @pytest.mark.parametrize(

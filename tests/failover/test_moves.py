@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -86,6 +86,22 @@ def test_a_switchover_loses_duplicates_and_reorders_nothing(start, command, numb
     for function, node in [("absent", None), ("nat", "absent")]:
         with pytest.raises(NotFoundError, match="absent"):
             lab.api.switchover("edge", function, node)
+
+
+@pytest.mark.parametrize("victim", ["old head", "successor"])
+def test_a_node_that_fails_as_the_handover_begins_breaks_nothing(start, intact, victim):
+    lab = start(spares=1)
+    with Traffic(lab, connections=30) as traffic:
+        nat = lab.wait_ready().function("nat")
+        pair = [nat.active, nat.replicas[0]]
+        dead, survivor = pair if victim == "old head" else reversed(pair)
+        lab.freeze(dead)
+        with suppress(FlowkeelError):  # Abandoned, unless the node was evicted even before the request.
+            lab.api.switchover("edge", "nat", nat.replicas[0])
+        status = lab.wait_ready(without=[dead])
+        assert (status.function("nat").active, status.move) == (survivor, None)
+        intact(traffic)
+    assert "moved" not in kinds(lab)
 
 
 def test_a_rolling_upgrade_breaks_no_connection(start, command, intact):

@@ -88,6 +88,9 @@ class ChainRunner:
     def audit(self, number: int) -> None:
         self._send(list({group.head for group in self.machine.layout.functions}), "audit", number=number)
 
+    def links_to_heads(self) -> list[AgentLink | None]:
+        return [self._links.get(group.head) for group in self.machine.layout.functions]
+
     def probe(self) -> None:
         """Asks every node that has a role for a report."""
         self._send([name for name in self.machine.layout.names if self.machine.layout.roles(name)], "probe")
