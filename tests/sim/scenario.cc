@@ -17,7 +17,8 @@ Scenario::Scenario(uint64_t seed, chain::Safeguards safeguards, bool verbose)
               [this](size_t function, chain::Epoch term) { return planner_->lineage(function, term); }} {
   world_.verbose = verbose;
   world_.deliver = [this](size_t to, const Buffer& frame) {
-    if (servers_[to]) servers_[to]->take_frame(frame);
+    // The answer to a damaged frame may be addressed to nobody.
+    if (to < servers_.size() && servers_[to]) servers_[to]->take_frame(frame);
   };
   choose_chain(safeguards);
 }
