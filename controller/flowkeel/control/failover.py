@@ -308,6 +308,7 @@ class Failover:
 
     def _decide(self, now: float) -> list[Effect]:
         if self.paused:
+            self._suspicions = Suspicions(self.policy.detect)  # Or resuming would judge with no inquiry.
             return []
         running = [name for name in self.layout.names if self._nodes[name].gone_since is None]
         accusations = self._suspicions.standing(running, now)
