@@ -46,6 +46,7 @@ void Scenario::choose_chain(chain::Safeguards safeguards) {
   settings.tuning.copy_rate = dice.pick<size_t>({1, 100});
   settings.tuning.audit_piece = 64;
   settings.tuning.hold_limit = dice.pick<size_t>({100, 1000});
+  settings.tuning.hold_in_place = 8;
   settings.tuning.first_contact = 100'000;
 
   failures_ = dice.pick<size_t>({1, 1, 1, 2, 2, 3});

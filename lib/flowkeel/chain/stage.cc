@@ -38,9 +38,18 @@ void Stage::drop_held() {
   for (auto& packets : handover_->kept) discard(packets, Drop::kStaleTerm);
 }
 
+// A device has only so many buffers. Were they all held, the ack that releases them could not be received.
+Packet Stage::for_holding(const Packet& packet, size_t ahead) {
+  if (ahead < node_.tuning.hold_in_place || ip::check_lengths(packet.bytes()) != Drop::kNone) return packet;
+  std::optional<Packet> copy = node_.host.make_packet(packet.bytes());
+  if (!copy) return packet;
+  node_.host.free_packet(packet);
+  return *copy;
+}
+
 void Stage::keep(std::vector<Packet>& kept, const Packet& packet) {
   if (kept.size() == node_.tuning.hold_limit) return drop(packet, Drop::kHoldFull);
-  kept.push_back(packet);
+  kept.push_back(for_holding(packet, kept.size()));
 }
 
 // For input that this node does not run.
@@ -131,7 +140,8 @@ void Stage::admit(Direction direction, const Packet& packet, Position needs, boo
   HoldQueue& queue = held_[index(direction)];
   if (open && needs <= limit && (queue.empty() || !queue.holds_flow_of(packet))) {
     pass(direction, packet, needs);
-  } else if (!queue.push(packet, needs)) {
+  } else if (queue.size() == node_.tuning.hold_limit ||
+             !queue.push(for_holding(packet, queue.size()), needs)) {
     drop(packet, Drop::kHoldFull);
   }
 }

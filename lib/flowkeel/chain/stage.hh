@@ -81,6 +81,7 @@ class Stage {
   bool defer_role(Micros now);
   void send_step(HandoverStep::Step step, const std::string& to);
   void divert(Direction direction);
+  Packet for_holding(const Packet& packet, size_t ahead);
   void keep(std::vector<Packet>& kept, const Packet& packet);
 
   void run(Direction direction, Micros now);
