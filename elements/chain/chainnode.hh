@@ -86,7 +86,7 @@ class ChainNode : public ListElement {
   };
 
   int read_functions(const String& names, chain::Settings& settings, ErrorHandler* errh);
-  void take_up_state(size_t function);
+  int take_up_state(size_t function, ErrorHandler* errh);
   int join_gateways(ErrorHandler* errh);
 
   static int write_layout(const String& text, Element* element, void*, ErrorHandler* errh);

@@ -34,6 +34,14 @@ std::vector<Element*> elements_of(const Router& router, const Claim& claim) {
   return found;
 }
 
+// Whether `element` can send packets outside a transaction, when nothing says which shard they are of.
+bool sends_by_itself(const Element* element) {
+  for (int port = 0; port < element->ninputs(); port++) {
+    if (element->input_is_pull(port)) return true;
+  }
+  return element->ninputs() == 0 && element->noutputs() > 0;
+}
+
 }  // namespace
 
 int ChainNode::read_functions(const String& names, chain::Settings& settings, ErrorHandler* errh) {
@@ -105,16 +113,25 @@ int ChainNode::configure(Vector<String>& conf, ErrorHandler* errh) {
   return 0;
 }
 
-void ChainNode::take_up_state(size_t function) {
+int ChainNode::take_up_state(size_t function, ErrorHandler* errh) {
   const Claim& claim = _claims[function];
+  std::vector<Element*> elements = elements_of(*router(), claim);
+  auto sharded = std::ranges::find_if(
+      elements, [](Element* one) { return one->cast("FlowkeelShardedFunction") != nullptr; });
+  if (auto sender = std::ranges::find_if(elements, sends_by_itself);
+      sharded != elements.end() && sender != elements.end()) {
+    return errh->error(
+        "with several shards, %s cannot be in one function with %s, which sends from a task or timer",
+        (*sharded)->name().c_str(), (*sender)->name().c_str());
+  }
   // Other people's elements may keep anything, and need not expect two threads at once.
   auto is_ours = [](Element* element) { return element->cast("FlowkeelFunction") != nullptr; };
-  bool takes_turns =
-      claim.has_shared_objects() || !std::ranges::all_of(elements_of(*router(), claim), is_ours);
+  bool takes_turns = claim.has_shared_objects() || !std::ranges::all_of(elements, is_ours);
   Partition* shared = takes_turns ? &_node->shared_state(function) : nullptr;
   std::vector<Partition*> shards(_runners.size());
   for (size_t i = 0; i < shards.size(); i++) shards[i] = &_node->state(function, i);
   claim.take_up(shards, shared, _node->shared_mutex(function));
+  return 0;
 }
 
 int ChainNode::join_gateways(ErrorHandler* errh) {
@@ -133,7 +150,9 @@ int ChainNode::join_gateways(ErrorHandler* errh) {
 int ChainNode::initialize(ErrorHandler* errh) {
   if (!_events_path.empty() && !_events.open(view(_events_path)))
     return errh->error("EVENTS: %s", strerror(errno));
-  for (size_t i = 0; i < _claims.size(); i++) take_up_state(i);
+  for (size_t i = 0; i < _claims.size(); i++) {
+    if (take_up_state(i, errh) < 0) return -1;
+  }
   _threads = threaded();
   _timer.initialize(this);
   _task.initialize(this, false);

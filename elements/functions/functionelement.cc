@@ -10,6 +10,7 @@ constexpr unsigned kExpiryIntervalMs = 20;
 }  // namespace
 
 void* FunctionElement::cast(const char* name) {
+  if (std::string_view(name) == "FlowkeelShardedFunction" && _scratch.size() > 1) return this;
   return std::string_view(name) == "FlowkeelFunction" ? this : ListElement::cast(name);
 }
 
@@ -121,6 +122,7 @@ inline void FunctionElement::scatter(Scratch& scratch, size_t count) {
 
 void FunctionElement::receive(int port, Packet* first) {
   Turn turn(*this);
+  auto shared = _state.lock();  // already held, unless the packets come from a task or a timer
   if (!_state.claimed()) keep_time();
   size_t part = _scratch.size() == 1 ? 0 : current_shard;
   Scratch& scratch = _scratch[part];

@@ -141,6 +141,16 @@ def test_the_last_copy_is_given_up_at_once_when_its_router_has_ended():
     assert world.events("state_lost") == ["nat"]
 
 
+def test_a_last_copy_that_cannot_be_promoted_is_given_up():
+    world = World(functions=1)
+    world.nodes["n2"].promotable = False
+    world.exit("n1")
+    world.run(GRACE - 0.1)
+    assert (world.status.forwarding, world.events("state_lost")) == (False, [])
+    world.run(3)
+    assert (world.status.ready, world.events("state_lost")) == (True, ["fw"])
+
+
 def test_a_restarted_controller_asks_learners_before_it_gives_up_state():
     world = World()
     world.stored = world.first_layout

@@ -20,6 +20,7 @@ class Node:
     layout: Layout = field(default_factory=lambda: Layout(epoch=0))
     running: bool = True
     connected: bool = True
+    promotable: bool = True
     heard: dict = field(default_factory=dict)
     silent: set = field(default_factory=set)
     accused_at: float = 0.0
@@ -230,6 +231,8 @@ class World:
 
     def _install(self, name, layout):
         node = self.nodes[name]
+        if not node.promotable and any(g.head == name and not g.fresh for g in layout.functions):
+            return
         if node.running and layout.epoch > node.layout.epoch:
             known = node.layout.nodes if node.admitted else ()
             peers = [router for router in layout.nodes if router.name != name]

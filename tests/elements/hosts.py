@@ -81,8 +81,7 @@ class Host:
                 frames.append((time, bytes([step[0]]) + bytes(13) + step[1]))
         # The run lasts until this frame, which goes to neither port.
         write_capture(self.folder / "in.pcap", [*frames, (time + gap, b"\xff" * 14)])
-        # FastClick's FromDump leaves rubbish in the network header annotation.
-        before = before or ("MarkIPHeader" if self.prefix else "Null")
+        before = before or "Null"
         graph = f"it :: {element};\n"
         # Splitting a batch between the ports would lose the order of the steps.
         burst = ", BURST 1" if gap and self.configuration_says("#define HAVE_BATCH 1") else ""

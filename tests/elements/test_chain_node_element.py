@@ -153,3 +153,11 @@ def test_a_bad_node_argument_gives_file_line_and_cause(host, keywords, cause):
     message = host.refusal(f"{node}; {monitor}", ports=5)
     assert "graph.click:2" in message
     assert cause in message
+
+
+def test_shards_refuse_a_function_whose_packets_would_lose_their_shard(host):
+    node = "ChainNode(CHAIN c, NODE n, ETHER 02:00:00:00:03:01, IP 198.18.3.1, FUNCTIONS f, SHARDS 2)"
+    function = """f :: { mon :: Monitor; input -> Queue -> later :: Unqueue -> mon -> output;
+                         input[1] -> [1]mon[1] -> [1]output }"""
+    message = host.refusal(f"{node}; {function}; Idle -> f -> Discard; Idle -> [1]f[1] -> Discard", ports=5)
+    assert "f/mon cannot be in one function with f/later" in message

@@ -1,4 +1,4 @@
-// A head whose replica never answers: what its bounds do. The simulator covers the protocol itself.
+// A head whose replica never answers, and what passes between heads. The simulator covers the rest.
 #include "tests/support/packets.hh"
 
 #include <flowkeel/chain/node.hh>
@@ -13,12 +13,11 @@ namespace {
 
 class LoneHead : public testing::Test, private chain::Host {
  protected:
-  void start(const chain::Tuning& tuning) {
-    chain::Settings settings{"a", {"count"}, 1, {}, tuning};
+  void start(const chain::Tuning& tuning, unsigned shards = 1) {
+    chain::Settings settings{"a", {"count"}, shards, {}, tuning};
     settings.fabric.incarnation = 1;
-    chain::Host* self = this;
-    node.emplace(settings, std::span(&self, 1));
-    node->state(0, 0).add("count", counted);
+    node.emplace(settings, std::vector<chain::Host*>(shards, this));
+    node->shared_state(0).add("count", counted);
     chain::Layout layout{
         1, 0, {{"a", 1, {}}, {"b", 2, {}}}, {{"count", "a", 1, true, {{"b", 1, false}}, ""}}};
     ASSERT_EQ(node->set_layout(layout, 1), "");
@@ -31,6 +30,13 @@ class LoneHead : public testing::Test, private chain::Host {
       node->shard(0).from_side(chain::Side::kInside, packet);
       node->shard(0).work(2);
     }
+  }
+
+  void send_from_timer(size_t shard) {
+    chain::Packet packet = *make_packet(udp_packet({address("198.18.1.1"), 1}, {address("198.18.2.1"), 2}));
+    packet.stamp = chain::kUnstamped;
+    node->shard(shard).from_function(0, Direction::kForward, packet);
+    node->shard(shard).work(2);
   }
 
   void TearDown() override {
@@ -83,6 +89,42 @@ TEST_F(LoneHead, DropsInputUntouchedOnceTheLogIsFull) {
   offer(150);
   EXPECT_EQ(counted.peek(), 100);
   EXPECT_EQ(dropped(Drop::kLogFull), 50);
+}
+
+TEST_F(LoneHead, APacketFromATimerDependsOnSharedWritesInOtherShardsLogs) {
+  start({}, 2);
+  offer(1);
+  const chain::Copy& copy = node->shard(1).stage(0).copy();
+  chain::Position before = copy.log.end();
+  chain::LinkId write = copy.shared->applied;
+  send_from_timer(1);
+  ASSERT_GT(copy.log.end(), before);
+  EXPECT_EQ(chain::Record(copy.log, before).previous, write);
+}
+
+struct Described {
+  uint32_t number = 0;
+
+  uint32_t key(unsigned) const { return number; }
+  void describe(auto& field) { field("number", number); }
+};
+
+TEST(Failback, AFormerHeadAllowsForWhatItsSuccessorSawAndDidNotLog) {
+  Partition state;
+  Table<Described> table;
+  ASSERT_TRUE(table.allocate(4));
+  state.add("hosts", table);
+  table.insert({1}, 1000);
+  state.set_mode(Partition::Mode::kDormant);
+  state.set_mode(Partition::Mode::kLocal);
+  state.set_time(1);
+  table.insert({2}, 1000);
+
+  state.set_time(1250);
+  EXPECT_TRUE(table.look_up(1));
+  EXPECT_FALSE(table.look_up(2));
+  state.set_time(1251);
+  EXPECT_FALSE(table.look_up(1));
 }
 
 }  // namespace

@@ -89,6 +89,8 @@ class _Node:
     evicted_at: float = -math.inf
     backoff: float = 0.0
     behind_since: float | None = None
+    refusing_since: float | None = None
+    """When its unbroken run of reports from an older epoch began."""
     gone_since: float | None = None
     """When the router that the layout names was found to have ended."""
 
@@ -122,6 +124,10 @@ class Failover:
     def report(self, router: Router, status: RouterStatus, now: float) -> list[Effect]:
         node = self._nodes.setdefault(router.name, _Node())
         held_back = [name for name in self.layout.names if self.held_back(name)]
+        if status.epoch >= self.layout.epoch:
+            node.refusing_since = None
+        elif node.refusing_since is None or not self.fresh_report(router.name, now):
+            node.refusing_since = now
         node.report = Report(now, router, status)
         node.asked_at = None
         listed = self.layout.router(router.name)
@@ -329,8 +335,10 @@ class Failover:
             shunned=[key for key, until in self._shunned.items() if until > now],
             drained=self.drained,
         )
-        # A node whose agent is away would miss the new epoch, which one more spare is not worth.
-        if evict or amendment.drop or self._short() or (amendment.admit and not self._any_role(unheard)):
+        # A node whose agent is away would miss the new epoch, which one more spare is not worth. Nor is it
+        # worth sending a handover's layout to the others before the successor has it.
+        calm = not self._any_role(unheard) and not any(group.former for group in self.layout.functions)
+        if evict or amendment.drop or self._short() or (amendment.admit and calm):
             layout, reasons = amend(self.policy, self.layout, amendment)
             if reasons:
                 return [Propose(layout, tuple(reasons))]
@@ -381,6 +389,10 @@ class Failover:
             if behind is not None and now - behind >= GRACE and name not in evict:
                 evict[name] = f"{name} did not take up epoch {self.layout.epoch}"
                 since[name] = behind
+                # It is in reach and has been sent the layout all along, so its copy cannot be promoted.
+                refusing = self._nodes[name].refusing_since
+                if refusing is not None and now - refusing >= GRACE and self.fresh_report(name, now):
+                    lost.add(name)
 
         kept: set[str] = set()
         for group in self.layout.functions:

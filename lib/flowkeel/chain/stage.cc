@@ -93,6 +93,12 @@ void Stage::run(Direction direction, Micros now) {
   Shared::Lock lock = head->begin(now);
   if (!running_.empty()) node_.host.run(number_, direction, running_);
   running_.clear();
+  // A packet from a timer may rest on a shared write that another shard has logged, and not yet committed.
+  if (copy_.shared != nullptr && copy_.shared->committed < copy_.shared->written) {
+    for (const auto& packets : outbox) {
+      if (std::ranges::count(packets, kUnstamped, &Packet::stamp) > 0) copy_.shared->state.depend(1);
+    }
+  }
   Stamp floor = head->end(now);
   lock = {};
   if (!node_.tuning.safeguards.read_stamps) {

@@ -21,6 +21,10 @@ void Partition::add(std::string name, Object& object) {
 }
 
 void Partition::set_mode(Mode mode) {
+  if (writable() && mode == Mode::kDormant) {
+    stepped_down_ = true;
+    stepped_down_at_ = now_;
+  }
   mode_ = mode;
   if (!logged()) uncommitted_ = 0;
 }
@@ -37,6 +41,7 @@ void Partition::clear() {
   for (Member& member : members_) member.object->clear();
   stamp_ = 0;
   audit_ = {};
+  stepped_down_ = false;
 }
 
 uint64_t Partition::schema() const {

@@ -80,6 +80,11 @@ class alignas(64) Partition {
   bool writable() const { return mode_ != Mode::kDormant; }
   bool logged() const { return mode_ == Mode::kLogged; }
 
+  // Whether another node may have been the head, and seen things unlogged, at some time since `then`.
+  bool stepped_down_since(Millis then) const {
+    return stepped_down_ && static_cast<int32_t>(stepped_down_at_ - then) >= 0;
+  }
+
   // Notes that the packets in hand read something whose last write returned `written`.
   void note_read(uint32_t written) {
     uint32_t distance = written - committed_;
@@ -153,6 +158,8 @@ class alignas(64) Partition {
   Stamp stamp_ = 0;
   Stamp taken_ = 0;
   Mode mode_ = Mode::kLocal;
+  bool stepped_down_ = false;
+  Millis stepped_down_at_ = 0;
   std::vector<Member> members_;
   Audit audit_;
   Piece next_piece_;

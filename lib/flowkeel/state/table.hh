@@ -227,7 +227,13 @@ class Table : public Object {
   static constexpr uint32_t kSweep = 1024;
 
   bool expired(const Slot& slot) const {
-    return static_cast<int32_t>(partition().now() - slot.seen) > static_cast<int32_t>(slot.timeout);
+    auto older = [&](Millis time) {
+      return static_cast<int32_t>(partition().now() - time) > static_cast<int32_t>(slot.timeout);
+    };
+    if (!older(slot.seen)) [[likely]]
+      return false;
+    // What this node saw as an earlier head is no longer exact, and needs the slack that a replica adds.
+    return !partition().stepped_down_since(slot.seen) || older(slot.seen_logged + slot.timeout / 4U);
   }
 
   void mark_changed(Slot& slot) {
