@@ -40,13 +40,13 @@ under = rm -f $(BUILD)/$(1)/report.*; \
 sanitize: sanitize-address sanitize-thread
 
 sanitize-address: all
-	$(call sanitized,asan,address$(comma)undefined) driver unit-tests
+	+$(call sanitized,asan,address$(comma)undefined) driver unit-tests
 	$(BUILD)/asan/tests/unit --gtest_brief=1
 	$(BUILD)/asan/tests/sim --seeds 300
 	$(call under,asan,UBSAN_OPTIONS=log_path=$(abspath $(BUILD))/asan/report ASAN_OPTIONS,$(SANITIZED_TESTS))
 
 sanitize-thread: all
-	$(call sanitized,tsan,thread) driver
+	+$(call sanitized,tsan,thread) driver
 	$(call under,tsan,TSAN_OPTIONS,$(THREADED_TESTS))
 
 lint: lint-format lint-tidy lint-python
