@@ -64,6 +64,13 @@ void ShardRunner::take(int port, Packet* first) {
   chain::Micros now = lease_clock();
   feed(port, first, now);
   shard().work(now);
+  catch_up(now);
+}
+
+// Going on for a while keeps the share of time spent on reading input, only to drop it, small.
+void ShardRunner::catch_up(chain::Micros started) {
+  for (chain::Micros now = started; shard().unfinished() && (now = lease_clock()) < started + kSlice;)
+    work(now);
 }
 
 void ShardRunner::enqueue(int port, Packet* first) {
@@ -122,6 +129,7 @@ bool ShardRunner::run_task(Task* task, void* runner) {
     self.work(now);
   }
   if (self._taken.empty()) self.work(lease_clock());
+  self.catch_up(lease_clock());
   self._taken.clear();
   return true;
 }

@@ -38,11 +38,13 @@ class alignas(64) ShardRunner final : public chain::Host {
   // Packets that may wait for this shard's thread. Frames have more room, so heartbeats survive an overload.
   static constexpr size_t kQueuedPackets = 2048;
   static constexpr size_t kQueuedFrames = 16384;
+  static constexpr chain::Micros kSlice = 200;
 
   static bool run_task(Task*, void* runner);
   void enqueue(int port, Packet* first);
   void feed(int port, Packet* first, chain::Micros now);
   void work(chain::Micros now);
+  void catch_up(chain::Micros started);
   std::unique_lock<std::recursive_mutex> lock();
   chain::Shard& shard();
 

@@ -1,13 +1,18 @@
 """The client offers far more than the chain can carry."""
 
+import itertools
 import os
+import statistics
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 pytestmark = pytest.mark.failover
 
+# What one function can queue in one direction: 8,192 packets held and 8,192 waiting to be run.
+BUFFERS = 2 * 8192 * 2304
 SINK = """
 import socket, sys
 sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
@@ -42,7 +47,7 @@ def resident_bytes(pid):
 
 
 def test_twice_the_sustainable_load_costs_neither_memory_nor_a_failover(
-    start_lab, root, background, router_pid, request
+    start_lab, root, background, router_pid
 ):
     lab = start_lab(root / "conf/edge.yaml", spares=1, profile="default")
     sink = background(lab, "server", sys.executable, "-c", SINK)
@@ -52,10 +57,11 @@ def test_twice_the_sustainable_load_costs_neither_memory_nor_a_failover(
         lines = Path(f"/proc/{sink.pid}/net/dev").read_text().splitlines()
         return next(int(line.partition(":")[2].split()[1]) for line in lines if "eth0:" in line)
 
-    def offer(rate, seconds):
+    def offer(rate, seconds, meanwhile=lambda: None):
         """Returns the packets a second that were sent, and that arrived."""
         before = received()
         flood = background(lab, "client", sys.executable, "-c", FLOOD, lab.server, str(rate), str(seconds))
+        meanwhile()
         return float(flood.stdout.readline()), (received() - before) / seconds
 
     routers = [router_pid(lab, node) for node in lab.nodes]
@@ -70,13 +76,20 @@ def test_twice_the_sustainable_load_costs_neither_memory_nor_a_failover(
         sustained = max(sustained, carried)
 
     sustained = max(sustained, offer(4 * sustained, 2)[1])  # Buffers reach their bounds meanwhile.
-    before = [resident_bytes(pid) for pid in routers]
-    offered, carried = offer(4 * sustained, 6)
-    growth = [resident_bytes(pid) - size for pid, size in zip(routers, before, strict=True)]
-    print(f"{sustained=:.0f} {offered=:.0f} {carried=:.0f} {before=} {growth=}")
+    samples = []
+
+    def watch_memory():
+        for _ in range(7):
+            samples.append([resident_bytes(pid) for pid in routers])
+            time.sleep(0.85)
+
+    offered, carried = offer(4 * sustained, 6, watch_memory)
+    print(f"{sustained=:.0f} {offered=:.0f} {carried=:.0f} {samples=}")
     assert offered >= 2 * max(sustained, carried)
     assert carried > sustained / 10
-    assert max(growth) < 4 << 20
+    for sizes in zip(*samples, strict=True):
+        # A queue may reach its bound late, in a step. A leak of even one byte a packet shows in every sample.
+        assert statistics.median(after - before for before, after in itertools.pairwise(sizes)) < 64 << 10
+        assert sizes[-1] - sizes[0] < BUFFERS
     assert lab.run("client", "ping", "-c1", "-w30", lab.server).returncode == 0
-    request.applymarker(pytest.mark.xfail(reason="an overloaded head can miss 50 ms of heartbeats"))
     assert lab.wait_ready().epoch == epoch, [entry.message for entry in lab.api.history()]

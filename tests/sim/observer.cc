@@ -78,7 +78,7 @@ void Observer::check_copy(size_t function, const chain::Stage& stage) {
 void Observer::check_copies() {
   for (const auto& server : servers_) {
     if (!server) continue;
-    require(server->packets() <= 6 * kinds_.size() * settings_.shards * settings_.tuning.hold_limit,
+    require(server->packets() <= 8 * kinds_.size() * settings_.shards * settings_.tuning.hold_limit,
             "packets pile up");
     for (size_t i = 0; i < kinds_.size(); i++) {
       for (size_t shard = 0; shard < settings_.shards; shard++)

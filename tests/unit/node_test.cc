@@ -23,11 +23,15 @@ class LoneHead : public testing::Test, private chain::Host {
     ASSERT_EQ(node->set_layout(layout, 1), "");
   }
 
+  void enter() {
+    chain::Packet packet = *make_packet(udp_packet({address("198.18.1.1"), 1}, {address("198.18.2.1"), 2}));
+    device_buffers.insert(packet.handle);
+    node->shard(0).from_side(chain::Side::kInside, packet);
+  }
+
   void offer(size_t packets) {
     for (size_t i = 0; i < packets; i++) {
-      chain::Packet packet = *make_packet(udp_packet({address("198.18.1.1"), 1}, {address("198.18.2.1"), 2}));
-      device_buffers.insert(packet.handle);
-      node->shard(0).from_side(chain::Side::kInside, packet);
+      enter();
       node->shard(0).work(2);
     }
   }
@@ -89,6 +93,16 @@ TEST_F(LoneHead, DropsInputUntouchedOnceTheLogIsFull) {
   offer(150);
   EXPECT_EQ(counted.peek(), 100);
   EXPECT_EQ(dropped(Drop::kLogFull), 50);
+}
+
+TEST_F(LoneHead, RunsAFloodATurnAtATime) {
+  start({});
+  for (int i = 0; i < 9000; i++) enter();
+  node->shard(0).work(2);
+  EXPECT_EQ(counted.peek(), 64);
+  while (node->shard(0).unfinished()) node->shard(0).work(2);
+  EXPECT_EQ(counted.peek(), 8192);
+  EXPECT_EQ(dropped(Drop::kQueueFull), 9000 - 8192);
 }
 
 TEST_F(LoneHead, APacketFromATimerDependsOnSharedWritesInOtherShardsLogs) {

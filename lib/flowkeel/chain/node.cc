@@ -65,7 +65,7 @@ void Node::start_audit(uint32_t id, Micros now) {
 
 void Node::drop_packets() {
   for (size_t i = 0; i < settings_.functions.size(); i++) {
-    for (Stage* stage : stages(i)) stage->drop_held();
+    for (Stage* stage : stages(i)) stage->drop_packets();
   }
 }
 

@@ -65,7 +65,7 @@ void Shard::work(Micros now) {
   bool busy = true;
   for (size_t pass = 0; busy && pass < kMostPasses; pass++) {
     busy = false;
-    for (const auto& stage : stages_) busy = stage->work(now) || busy;
+    for (const auto& stage : stages_) busy = stage->work(pass == 0, now) || busy;
     for (Side side : kSides) {
       std::vector<Packet>& packets = leaving_[static_cast<size_t>(side)];
       if (packets.empty()) continue;
@@ -79,6 +79,11 @@ void Shard::work(Micros now) {
   peers_.flush();
   working_ = false;
   host_.finish(now);
+  if (unfinished()) host_.wake();
+}
+
+bool Shard::unfinished() const {
+  return std::ranges::any_of(stages_, [](const auto& stage) { return stage->unfinished(); });
 }
 
 void Shard::tick(Micros now) {

@@ -16,7 +16,9 @@ class Shard {
     stages_[function]->outbox[index(direction)].push_back(packet);
   }
   void from_fabric(Bytes frame, Micros now);
+  // It does a bounded amount, and wakes the host if that leaves it unfinished().
   void work(Micros now);
+  bool unfinished() const;
 
   // Call at deadline(), which a tick or anything done to the Node may move.
   void tick(Micros now);

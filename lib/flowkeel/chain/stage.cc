@@ -15,7 +15,7 @@ Stage::Stage(uint8_t number, const Context& context)
 }
 
 Stage::~Stage() {
-  drop_held();
+  drop_packets();
   replica.reset();
 }
 
@@ -29,7 +29,15 @@ void Stage::discard(std::vector<Packet>& packets, Drop reason) {
   packets.clear();
 }
 
+void Stage::drop_packets() {
+  drop_held();
+  for (auto& backlog : backlog_) {
+    for (const Packet& packet : std::exchange(backlog, {})) drop(packet, Drop::kNotActive);
+  }
+}
+
 void Stage::drop_held() {
+  releasing_ = false;
   for (HoldQueue& queue : held_) {
     while (!queue.empty()) drop(queue.pop().packet, Drop::kStaleTerm);
   }
@@ -68,10 +76,28 @@ void Stage::divert(Direction direction) {
   running_.clear();
 }
 
-bool Stage::work(Micros now) {
+void Stage::take_input(size_t way, bool first) {
+  std::deque<Packet>& backlog = backlog_[way];
+  if (backlog.empty() && (!first || inbox[way].size() <= node_.tuning.turn)) return running_.swap(inbox[way]);
+  for (const Packet& packet : inbox[way]) {
+    if (backlog.size() < node_.tuning.hold_limit) {
+      backlog.push_back(packet);
+    } else {
+      drop(packet, Drop::kQueueFull);
+    }
+  }
+  inbox[way].clear();
+  auto end = backlog.begin() + (first ? std::min(backlog.size(), node_.tuning.turn) : 0);
+  running_.assign(backlog.begin(), end);
+  backlog.erase(backlog.begin(), end);
+}
+
+bool Stage::work(bool first, Micros now) {
   bool worked = false;
   for (Direction direction : kDirections) {
-    if (inbox[index(direction)].empty() && outbox[index(direction)].empty()) continue;
+    size_t way = index(direction);
+    if (inbox[way].empty() && outbox[way].empty() && (!first || backlog_[way].empty())) continue;
+    take_input(way, first);
     run(direction, now);
     worked = true;
   }
@@ -80,7 +106,6 @@ bool Stage::work(Micros now) {
 
 // A batch is one transaction: one record, one position, one ack.
 void Stage::run(Direction direction, Micros now) {
-  running_.swap(inbox[index(direction)]);
   if (handover_ && !running_.empty()) handover_->quiet_ticks = 0;
   if (!head || (handover_ && handover_->closed)) divert(direction);
   if (!head) {
@@ -162,6 +187,7 @@ void Stage::pass(Direction direction, const Packet& packet, Position needs) {
 }
 
 void Stage::release(Micros now) {
+  releasing_ = false;
   if (held() == 0) return;
   if (head && !head->may_emit(now)) {
     was_closed_ = true;
@@ -170,17 +196,24 @@ void Stage::release(Micros now) {
   for (Direction direction : kDirections) {
     HoldQueue& queue = held_[index(direction)];
     Position most = limit(direction);
-    while (!queue.empty() && queue.front().needs <= most) {
+    size_t allowed = 2 * node_.tuning.turn;
+    for (; allowed > 0 && !queue.empty() && queue.front().needs <= most; allowed--) {
       HoldQueue::Held first = queue.pop();
       pass(direction, first.packet, first.needs);
     }
-    if (!was_closed_ || queue.empty()) continue;
     // Packets that waited only for the lease must not stay behind one that waits for the log.
-    std::vector<HoldQueue::Held> all;
-    while (!queue.empty()) all.push_back(queue.pop());
-    for (const HoldQueue::Held& one : all) admit(direction, one.packet, one.needs, true, most);
+    if (was_closed_ && allowed > 0) {
+      std::vector<HoldQueue::Held> all;
+      while (!queue.empty()) all.push_back(queue.pop());
+      for (const HoldQueue::Held& one : all) {
+        size_t before = queue.size();
+        admit(direction, one.packet, one.needs, allowed > 0, most);
+        if (queue.size() == before) allowed--;
+      }
+    }
+    releasing_ = releasing_ || allowed == 0;
   }
-  was_closed_ = false;
+  was_closed_ = was_closed_ && releasing_;
 }
 
 void Stage::receive(const PacketStart& start, const Packet& packet) {

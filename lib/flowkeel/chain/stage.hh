@@ -52,10 +52,14 @@ class Stage {
   // Until when this node may answer for the addresses at this function's end of the chain, if it has one.
   Micros speaks_until(Micros now) const;
 
-  // Runs the function on its inboxes, and gates its outboxes. False if all were empty.
-  bool work(Micros now);
-  // Lets go whatever may now go on.
+  // Runs the function on its inboxes, and gates its outboxes. False if there was nothing to do.
+  // Under overload, input waits or is dropped here and not in the device, where leases would wait behind it.
+  // Only the `first` call of a turn takes from what waits.
+  bool work(bool first, Micros now);
+  // Lets go a turn's worth of what may now go on.
   void release(Micros now);
+  // Whether either of those left something for the next turn.
+  bool unfinished() const { return releasing_ || !backlog_[0].empty() || !backlog_[1].empty(); }
   // A packet that left this function on another node.
   void receive(const PacketStart& start, const Packet& packet);
   void discard(std::vector<Packet>& packets, Drop reason);
@@ -64,6 +68,8 @@ class Stage {
   Copy& copy() { return copy_; }
   const Copy& copy() const { return copy_; }
   size_t held() const { return held_[0].size() + held_[1].size(); }
+  // Also those that have yet to be run.
+  void drop_packets();
 
   // At most one of these two.
   std::optional<Head> head;
@@ -84,6 +90,7 @@ class Stage {
   Packet for_holding(const Packet& packet, size_t ahead);
   void keep(std::vector<Packet>& kept, const Packet& packet);
 
+  void take_input(size_t way, bool first);
   void run(Direction direction, Micros now);
   void gate(Direction direction, Position base, Stamp floor, Micros now);
   void admit(Direction direction, const Packet& packet, Position needs, bool open, Position limit);
@@ -99,6 +106,8 @@ class Stage {
   Copy copy_;
   std::array<HoldQueue, 2> held_;
   bool was_closed_ = false;  // packets have been held only for want of a lease
+  bool releasing_ = false;
+  std::array<std::deque<Packet>, 2> backlog_;
   std::vector<Packet> running_;
 };
 

@@ -28,7 +28,7 @@ bool Stage::drained(Micros now) {
   head->end(now);
   // Packets that may never leave, in a chain that stalls for want of replicas, must not keep the move from
   // ending: only the successor can copy to new ones.
-  bool empty = held() == 0 || now - handover_->announced_at > 4 * Handover::kPatience;
+  bool empty = (held() == 0 && !unfinished()) || now - handover_->announced_at > 4 * Handover::kPatience;
   return empty && head->committed() == head->position();
 }
 
@@ -68,7 +68,9 @@ void Stage::notice_head(const Link& from, Stream stream) {
 void Stage::finish_move(Micros now) {
   // The only holder of a lease from the successor has given it up.
   if (handover_->part == Handover::kSuccessor) copy_.promised_until = 0;
-  release(now);
+  do {
+    release(now);
+  } while (releasing_);
   assume_role(now);
 }
 

@@ -48,6 +48,7 @@ struct Tuning {
   uint32_t audit_piece = 1024;       // slots hashed at a time
   size_t hold_limit = 8192;          // packets, for each function and direction
   size_t hold_in_place = 1024;       // held packets past this many are copied out of their device's buffers
+  size_t turn = 64;                  // packets that a function runs before frames and ticks get their turn
   Micros clock_interval = 200'000;   // the longest that a log goes without a record
   Micros first_contact = 1'000'000;  // how long a peer that was never heard may be silent
   Safeguards safeguards;
