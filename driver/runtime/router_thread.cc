@@ -14,6 +14,13 @@ constexpr Timestamp poll_interval = Timestamp::make_usec(50);
 /// Keeps timers that set themselves for "now" from starving tasks.
 constexpr int timers_per_round = 64;
 
+// After a round that only polled. It costs about a microsecond, and leaves the core to its other hyperthread.
+void relax() {
+#ifdef __x86_64__
+  for (int i = 0; i < 16; ++i) __builtin_ia32_pause();
+#endif
+}
+
 }  // namespace
 
 void RouterThread::run() {
@@ -44,7 +51,7 @@ void RouterThread::run() {
 
     // Timers come last and go by the time at the start. So after a stall, a timeout is judged only once the
     // devices have had a turn to deliver what arrived meanwhile.
-    run_tasks();
+    if (!run_tasks() && busy) relax();
     if (_timers.next_expiry() <= now) run_timers(now);
   }
 
@@ -58,7 +65,8 @@ bool RouterThread::has_scheduled_task() const {
   return false;
 }
 
-void RouterThread::run_tasks() {
+bool RouterThread::run_tasks() {
+  bool worked = false;
   // By index, because a task may add another.
   for (int i = 0; i < _tasks.size(); ++i) {
     Task* task = _tasks[i];
@@ -68,8 +76,9 @@ void RouterThread::run_tasks() {
       std::atomic_ref(task->_scheduled).exchange(false, std::memory_order_acq_rel);
     else
       task->unschedule();
-    task->fire();
+    worked |= task->fire();
   }
+  return worked;
 }
 
 void RouterThread::run_timers(Timestamp due) {

@@ -34,7 +34,7 @@ class RouterThread {
   void poll();
   void sleep();
   void pass_simulated_time(bool busy);
-  void run_tasks();
+  bool run_tasks();
   void run_timers(Timestamp due);
 
   static constinit inline thread_local RouterThread* _current = nullptr;

@@ -34,7 +34,9 @@ def test_a_broken_graph_is_an_error_that_names_its_line(context, tmp_path):
 @two_cores
 @pytest.mark.parametrize("with_replica", [True, False])
 def test_only_a_protected_monitor_logs(context, with_replica):
-    counts = protected.run(context, "Monitor", 100, protected=with_replica, window=0.3)
+    packets = capture(context.scratch, 100)
+    with start_chain(context, "Monitor", packets, endless=True, protected=not with_replica) as chain:
+        counts = protected.run(chain, 100, protected=with_replica)
     assert counts.delivered > 0
     assert (counts.log_bytes > 0) == with_replica
 

@@ -32,14 +32,32 @@ sample :: Script(TYPE PASSIVE, return $(now) $(offered.count) $(delivered.count)
 """
 
 
-@dataclass(frozen=True)
+@dataclass
 class MemifChain:
     head: Router
-    replica: Router | None
+    replica: Router
+    protected: bool = False
+    epoch: int = 0
 
     @property
     def routers(self) -> list[Router]:
-        return [self.head, self.replica] if self.replica else [self.head]
+        return [self.head, self.replica] if self.protected else [self.head]
+
+    def set_protected(self, protected: bool) -> None:
+        """Without protection the head has no members or peers, and the replica's process is stopped."""
+        self.protected = protected
+        self.replica.set_running(protected)
+        members = tuple(layout.Member(node=router.name, since=self.epoch + 1) for router in self.routers[1:])
+        group = layout.Group(name="function", head=self.head.name, term=1, fresh=True)
+        nodes = tuple(_describe(self.routers))
+        # As a controller does: the replica joins as a learner, and is listed as a replica once in sync.
+        for standing in ("learners", "replicas"):
+            self.epoch += 1
+            functions = (group.model_copy(update={standing: members}),)
+            plan = layout.Layout(epoch=self.epoch, nodes=nodes, functions=functions)
+            for router in self.routers:
+                router.write("node.layout", plan.model_dump_json(by_alias=True, exclude_none=True))
+            wait_until(self.is_ready, "the chain to be ready")
 
     def holds(self, flows: int) -> bool:
         """Whether every copy has at least this many."""
@@ -55,9 +73,12 @@ class MemifChain:
         """Stops the input. Raises unless every copy holds exactly these flows, and all are the same."""
         self.head.write("source.active", "false")
         wait_until(lambda: self.is_ready() and _role(self.head)["held"] == 0, "the replica to catch up")
-        if self.replica:
-            self.head.write("node.audit", 1)
-            wait_until(lambda: all("audit" in _role(router) for router in self.routers), "the audit")
+        if self.protected:
+            self.head.write("node.audit", self.epoch)
+            wait_until(
+                lambda: all(_role(one).get("audit", {}).get("id") == self.epoch for one in self.routers),
+                "the audit",
+            )
             if _role(self.head)["audit"] != _role(self.replica)["audit"]:
                 raise FlowkeelError("the replica's state differs from the head's")
         for router in self.routers:
@@ -71,7 +92,7 @@ def start_chain(
 ) -> Iterator[MemifChain]:
     """Yields a chain that is ready, and whose input starts when `source.active` is written."""
     (context.scratch / _MEMIF_SOCKET).unlink(missing_ok=True)
-    cores = dpdk.cores(2 if protected else 1)
+    cores = dpdk.cores(2)
     with ExitStack() as stack:
 
         def start(name: str, core: int, source: str, role: str, mbufs: int) -> Router:
@@ -84,24 +105,11 @@ def start_chain(
         # An endless capture is kept in mbufs.
         source, mbufs = dpdk.replay(capture, endless=endless), 131_071 if endless else 16_383
         head = start("head", cores[0], source, "server", mbufs)
-        replica = start("replica", cores[1], "net_null0", "client", 16_383) if protected else None
+        replica = start("replica", cores[1], "net_null0", "client", 16_383)
         chain = MemifChain(head, replica)
-        _assign_roles(chain)
+        stack.callback(replica.set_running, True)
+        chain.set_protected(protected)
         yield chain
-
-
-def _assign_roles(chain: MemifChain) -> None:
-    """As a controller does: the replica joins as a learner, and is listed as a replica once in sync."""
-    members = tuple(layout.Member(node=router.name, since=1) for router in chain.routers[1:])
-    group = layout.Group(name="function", head=chain.head.name, term=1, fresh=True)
-    nodes = tuple(_describe(chain.routers))
-    for epoch, standing in enumerate(("learners", "replicas"), 1):
-        plan = layout.Layout(
-            epoch=epoch, nodes=nodes, functions=(group.model_copy(update={standing: members}),)
-        )
-        for router in chain.routers:
-            router.write("node.layout", plan.model_dump_json(by_alias=True, exclude_none=True))
-        wait_until(chain.is_ready, "the chain to be ready")
 
 
 def _describe(routers: Sequence[Router]) -> Iterator[layout.Router]:

@@ -7,18 +7,18 @@ from functools import partial
 
 from flowkeel.bench.context import Context
 from flowkeel.bench.flows import POOL, capture
-from flowkeel.bench.memif_chain import start_chain
+from flowkeel.bench.memif_chain import MemifChain, start_chain
 from flowkeel.bench.results import Result, Target
 from flowkeel.bench.router import Router, wait_until
 from flowkeel.bench.runs import Contender, alternate
 from flowkeel.errors import FlowkeelError
 
-RUNS = 5
+RUNS = 11
 FLOWS = (1000, 60_000)
 FUNCTIONS = {"NAT": f"NAT(ADDRESS {POOL[0]})", "Monitor": "Monitor"}
 TARGETS = {"NAT": Target("ratio", ">=", 0.85)}
 
-WARM_UP, WINDOW = 0.1, 0.5
+WARM_UP, WINDOW = 0.05, 0.3
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,12 @@ def measure(context: Context) -> Iterator[Result]:
         for flows in FLOWS:
             title = f"{name} with a replica on another core, {flows:,} flows"
             context.say(title)
-            on = Contender("protected", partial(run, context, function, flows, protected=True))
-            off = Contender("unprotected", partial(run, context, function, flows, protected=False))
-            alternate(context.runs or RUNS, context.say, on, off)
+            # One head serves both, because rates differ far more between processes than protection costs.
+            packets = capture(context.scratch, flows)
+            with start_chain(context, function, packets, endless=True, protected=True) as chain:
+                on = Contender("protected", partial(run, chain, flows, protected=True))
+                off = Contender("unprotected", partial(run, chain, flows, protected=False))
+                alternate(context.runs or RUNS, context.say, on, off)
             yield Result(
                 f"protected.{name.lower()}.{flows}",
                 title,
@@ -79,16 +82,15 @@ def measure(context: Context) -> Iterator[Result]:
             )
 
 
-def run(context: Context, function: str, flows: int, *, protected: bool, window: float = WINDOW) -> Counts:
-    packets = capture(context.scratch, flows)
-    with start_chain(context, function, packets, endless=True, protected=protected) as chain:
-        chain.head.write("source.active", "true")
-        wait_until(lambda: chain.holds(flows), f"every copy to hold {flows} flows")
-        time.sleep(WARM_UP)
-        before = Counts.read(chain.head)
-        time.sleep(window)
-        counts = Counts.read(chain.head) - before
-        chain.verify(flows)
+def run(chain: MemifChain, flows: int, *, protected: bool, window: float = WINDOW) -> Counts:
+    chain.set_protected(protected)
+    chain.head.write("source.active", "true")
+    wait_until(lambda: chain.holds(flows), f"every copy to hold {flows} flows")
+    time.sleep(WARM_UP)
+    before = Counts.read(chain.head)
+    time.sleep(window)
+    counts = Counts.read(chain.head) - before
+    chain.verify(flows)
     if counts.delivered == 0 or counts.offered == 0:
         raise FlowkeelError("no packet passed through the chain")
     return counts

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import signal
 import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
@@ -60,6 +61,9 @@ class Router:
 
     def status(self) -> dict[str, Any]:
         return dict(json.loads(self.read("node.status")))
+
+    def set_running(self, running: bool) -> None:
+        self._driver.process.send_signal(signal.SIGCONT if running else signal.SIGSTOP)
 
     def resident_bytes(self) -> int:
         # Unlike those in `status`, this figure is exact.
