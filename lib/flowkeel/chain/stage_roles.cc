@@ -68,7 +68,7 @@ void Stage::become_head(Micros now) {
   if (handover_) {
     for (size_t way = 0; way < inbox.size(); way++) {
       for (std::vector<Packet>* earlier : {&handover_->kept[way], &handover_->relayed[way]}) {
-        inbox[way].insert(inbox[way].begin(), earlier->begin(), earlier->end());
+        backlog_[way].insert(backlog_[way].begin(), earlier->begin(), earlier->end());
       }
     }
     handover_.reset();
