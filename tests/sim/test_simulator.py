@@ -37,3 +37,8 @@ def test_a_missing_safeguard_is_caught_and_its_seed_replays(simulate, safeguard)
 
     seed = re.match(r"seed (\d+):", violation)[1]
     assert simulate("--first", seed).returncode == 0
+
+
+def test_a_duplicate_frame_is_refused_after_its_sender_is_admitted_again(simulate):
+    result = simulate("--first", 9894)
+    assert result.returncode == 0, result.stdout

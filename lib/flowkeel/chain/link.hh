@@ -44,6 +44,11 @@ class Link {
 
   // False for a frame that came before, or is too old to tell.
   bool accept(uint64_t sequence);
+  uint64_t newest() const { return newest_; }
+  void refuse_up_to(uint64_t sequence) {
+    newest_ = sequence;
+    seen_ = ~uint64_t{0};
+  }
   // These return the whole packet once there is one; it is valid until the next call.
   Bytes receive_start(const PacketStart& start, Bytes bytes);
   Bytes receive_rest(Bytes bytes);

@@ -12,13 +12,19 @@ void Peers::update(const std::vector<Layout::Node>& nodes, Micros now) {
   if (peers_.empty()) checked_at_ = now;
   std::erase_if(peers_, [&](const auto& peer) {
     const Layout::Node& known = peer->link.peer();
-    return std::ranges::none_of(nodes, [&](const Layout::Node& node) {
+    bool gone = std::ranges::none_of(nodes, [&](const Layout::Node& node) {
       return node.incarnation == known.incarnation && node.name == known.name;
     });
+    if (gone) former_.emplace_back(known.incarnation, peer->link.newest());
+    return gone;
   });
+  if (former_.size() > 2 * kMostNodes) former_.erase(former_.begin(), former_.end() - 2 * kMostNodes);
   for (const Layout::Node& node : nodes) {
     if (node.incarnation == framing_.settings().incarnation || find(node.incarnation) != nullptr) continue;
     peers_.push_back(std::make_unique<Peer>(framing_, node, now));
+    for (auto [incarnation, newest] : former_) {
+      if (incarnation == node.incarnation) peers_.back()->link.refuse_up_to(newest);
+    }
     // Its layout may come later than ours.
     peers_.back()->quiet_since = now + tuning_.first_contact;
   }

@@ -50,6 +50,8 @@ class Peers {
   Framing& framing_;
   const Tuning& tuning_;
   std::vector<std::unique_ptr<Peer>> peers_;
+  // The last frame of each recent former peer: one that is admitted again must not be heard twice.
+  std::vector<std::pair<Incarnation, uint64_t>> former_;
   Micros checked_at_ = 0;
   Micros reported_at_ = 0;
 };
