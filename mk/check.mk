@@ -29,7 +29,8 @@ test: all unit-tests
 	$(VENV)/bin/pytest
 
 # Each sanitizer has a build folder of its own, and borrows the ordinary build's Python.
-SANITIZED_TESTS ?= tests/driver tests/elements tests/failover
+OVERLOAD_TEST := tests/failover/test_faults_overload.py
+SANITIZED_TESTS ?= tests/driver tests/elements tests/failover --ignore $(OVERLOAD_TEST)
 THREADED_TESTS ?= tests/driver tests/elements tests/failover -k thread
 sanitized = $(MAKE) BUILD=$(BUILD)/$(1) CXXFLAGS='-O1 -g1 -fsanitize=$(2) -fno-sanitize-recover=all'
 # A router's report goes to a file, because the lab would take its death for one more fault to survive.
@@ -44,6 +45,9 @@ sanitize-address: all
 	$(BUILD)/asan/tests/unit --gtest_brief=1
 	$(BUILD)/asan/tests/sim --seeds 300
 	$(call under,asan,UBSAN_OPTIONS=log_path=$(abspath $(BUILD))/asan/report ASAN_OPTIONS,$(SANITIZED_TESTS))
+	@# That test watches resident memory, which ASan's quarantine of freed blocks would make grow.
+	ASAN_OPTIONS=quarantine_size_mb=0 FLOWKEEL_CLICK=$(abspath $(BUILD))/asan/bin/flowkeel-click \
+	  $(VENV)/bin/pytest $(OVERLOAD_TEST)
 
 sanitize-thread: all
 	+$(call sanitized,tsan,thread) driver
