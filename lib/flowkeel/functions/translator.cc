@@ -48,13 +48,15 @@ std::optional<FlowKey> Translator::choose_reply_key(unsigned input, const FlowKe
   uint32_t tries = kPortTries * shards;
   // Neighbouring ports are taken together, so in a large range most tries jump. A small one is searched whole.
   uint32_t walk = range.size() <= tries ? range.size() : sequential ? tries / 2 : 0;
-  uint32_t offset = sequential ? next_port_[input] : random() % range.size();
+  // Both are soft, so a replay must be told them.
+  uint64_t draw = observed(sequential ? next_port_[input] : random());
+  uint32_t offset = draw % range.size();
   for (uint32_t tried = 0; tried < std::min(range.size(), tries); tried++) {
     if (is_free(range.low + offset)) {
       next_port_[input] = (offset + 1) % range.size();
       return reply;
     }
-    offset = (tried < walk ? offset + 1 : random()) % range.size();
+    offset = (tried < walk ? offset + 1 : hash_key(tried, draw)) % range.size();
   }
   return std::nullopt;
 }

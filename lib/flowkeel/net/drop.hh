@@ -30,6 +30,8 @@ enum class Drop : uint8_t {
   kStaleTerm,
   kLoop,
   kQueueFull,
+  kQuarantined,
+  kUnlogged,
   kCount,
 };
 

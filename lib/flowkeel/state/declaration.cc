@@ -50,6 +50,18 @@ void State::add(std::string field, Object& object, unsigned shard) {
   fields_.push_back({std::move(field), &object, shard});
 }
 
+bool State::active() const {
+  return sequencer_ != nullptr ? current_journal != nullptr || sequencer_->serving() : partition_->writable();
+}
+
+bool State::perform(Input& input, Bytes argument) {
+  if (sequencer_ != nullptr && current_journal == nullptr) return sequencer_->perform(input, argument);
+  auto held = lock();
+  if (!active()) return false;
+  input.run(argument);
+  return true;
+}
+
 Claim::Claim(const void* router, std::string function, unsigned shards)
     : router_(router), function_(std::move(function)), shards_(shards) {
   std::lock_guard lock(registry().mutex);
@@ -74,25 +86,44 @@ bool Claim::contested() const {
   });
 }
 
-bool Claim::has_shared_objects() const {
+template <class Test>
+bool Claim::any_state(Test test) const {
   std::lock_guard lock(registry().mutex);
   return std::ranges::any_of(registry().states, [&](const State* state) {
-    return state->router_ == router_ && covers(state->element_) &&
-           std::ranges::count(state->fields_, State::kShared, &State::Field::shard) > 0;
+    return state->router_ == router_ && covers(state->element_) && test(*state);
   });
 }
 
-void Claim::take_up(std::span<Partition* const> shards, Partition* shared,
-                    std::recursive_mutex* mutex) const {
+bool Claim::has_shared_objects() const {
+  return any_state([](const State& state) { return state.has_shared_fields(); });
+}
+
+bool Claim::has_unordered_objects() const {
+  return any_state([](const State& state) { return !state.ordered_ && state.has_shared_fields(); });
+}
+
+bool Claim::is_ordered(std::string_view element) const {
+  return any_state([&](const State& state) { return state.ordered_ && state.element_ == element; });
+}
+
+void Claim::take_up(std::span<Partition* const> shards, Partition* shared, std::recursive_mutex* mutex,
+                    Sequencer* sequencer) const {
   std::lock_guard lock(registry().mutex);
   std::vector<State::Field> found;
+  std::vector<std::pair<std::string, Input*>> inputs;
   for (State* state : registry().states) {
     if (state->router_ != router_ || !covers(state->element_)) continue;
     state->partition_ = shards[0];
     state->mutex_ = mutex;
+    state->sequencer_ = sequencer;
     std::string prefix = without_numbers(state->element_.substr(function_.size())) + ".";
     for (const State::Field& field : state->fields_)
       found.push_back({prefix + field.name, field.object, field.shard});
+    for (const auto& [name, input] : state->inputs_) inputs.emplace_back(prefix + name, input);
+  }
+  std::ranges::stable_sort(inputs, {}, &decltype(inputs)::value_type::first);
+  for (const auto& [name, input] : inputs) {
+    if (sequencer != nullptr) sequencer->add(name, *input);
   }
   std::ranges::stable_sort(found, {}, &State::Field::name);
   for (const State::Field& field : found) {

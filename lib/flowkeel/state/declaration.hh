@@ -1,6 +1,7 @@
 // How an element declares its state, and how a chain finds it.
 #pragma once
 
+#include <flowkeel/state/journal.hh>
 #include <flowkeel/state/partition.hh>
 
 #include <mutex>
@@ -10,6 +11,24 @@ namespace flowkeel {
 
 // The shard whose transaction this thread is running; 0 outside any.
 extern thread_local constinit unsigned current_shard;
+
+// Something other than a packet that changes state: a timer, a task or a write handler.
+class Input {
+ public:
+  virtual ~Input() = default;
+  virtual void run(Bytes argument) = 0;
+};
+
+// Under rollback recovery, puts inputs in sequence with the packets and logs them.
+class Sequencer {
+ public:
+  virtual ~Sequencer() = default;
+  // Every copy must add the same inputs in the same order.
+  virtual void add(const std::string& name, Input& input) = 0;
+  virtual bool perform(Input& input, Bytes argument) = 0;
+  virtual bool serving() const = 0;
+  virtual bool recovering() const = 0;
+};
 
 // One element's declared state. On its own it is local and unprotected; a chain may claim it.
 class State {
@@ -28,9 +47,18 @@ class State {
   void declare(std::string field, Object& object) { add(std::move(field), object, kShared); }
   // An object that only `shard` touches. Declare one for each shard, and choose by current_shard.
   void declare(std::string field, Object& object, unsigned shard) { add(std::move(field), object, shard); }
+  void declare(std::string field, Input& input) { inputs_.emplace_back(std::move(field), &input); }
+  // Says that the element guards all its objects with locks that each have an Order, so that under rollback
+  // recovery threads need not take turns for it.
+  void declare_ordered() { ordered_ = true; }
 
   // False while this node is a replica or a spare. Writes then have no effect.
-  bool active() const { return partition_->writable(); }
+  bool active() const;
+  // Runs a declared input now, as a transaction of its own unless this thread is in one. False, with nothing run,
+  // if the state is not active. The caller may hold no lock that a transaction takes.
+  bool perform(Input& input, Bytes argument = {});
+  // While this is true a replay may have stopped halfway, holding locks. Handlers must then take none.
+  bool recovering() const { return sequencer_ != nullptr && sequencer_->recovering(); }
   // For timers and tasks that touch shared objects. Packets and handlers need no lock.
   [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() const {
     return mutex_ != nullptr ? std::unique_lock(*mutex_) : std::unique_lock<std::recursive_mutex>();
@@ -54,6 +82,7 @@ class State {
   };
 
   void add(std::string field, Object& object, unsigned shard);
+  bool has_shared_fields() const { return std::ranges::count(fields_, kShared, &Field::shard) > 0; }
 
   Partition own_;
   Partition* partition_ = &own_;
@@ -62,6 +91,9 @@ class State {
   std::string element_;
   unsigned shards_ = 1;
   std::vector<Field> fields_;
+  std::vector<std::pair<std::string, Input*>> inputs_;
+  Sequencer* sequencer_ = nullptr;
+  bool ordered_ = false;
 };
 
 // A chain's claim to the state of the element named `function`, or of all in the compound of that name. It is
@@ -77,12 +109,19 @@ class Claim {
   // Whether another claim covers some of the same elements.
   bool contested() const;
   bool has_shared_objects() const;
+  // Whether some of them have no ordered lock of their own.
+  bool has_unordered_objects() const;
+  bool is_ordered(std::string_view element) const;
 
   // `shared` may be null if there are no shared objects.
-  void take_up(std::span<Partition* const> shards, Partition* shared, std::recursive_mutex* mutex) const;
+  void take_up(std::span<Partition* const> shards, Partition* shared, std::recursive_mutex* mutex,
+               Sequencer* sequencer = nullptr) const;
 
  private:
   friend class State;
+
+  template <class Test>
+  bool any_state(Test test) const;
 
   const void* router_;
   std::string function_;

@@ -7,6 +7,7 @@ namespace {
 
 // In place of an object's number.
 constexpr uint16_t kAuditSection = 0xffff;
+constexpr uint16_t kBookmarkSection = 0xfffe;
 
 }  // namespace
 
@@ -25,8 +26,28 @@ void Partition::set_mode(Mode mode) {
     stepped_down_ = true;
     stepped_down_at_ = now_;
   }
+  bool wakes = !writable() && mode != Mode::kDormant;
   mode_ = mode;
+  if (repeatable_) return;
   if (!logged()) uncommitted_ = 0;
+  if (wakes) resume();
+}
+
+// Every write then leaves a stamp, by which take_stray_writes() sees it.
+void Partition::make_repeatable() {
+  repeatable_ = true;
+  uncommitted_ = 1;
+}
+
+bool Partition::take_stray_writes() {
+  bool strayed = strayed_.load(std::memory_order_relaxed) && strayed_.exchange(false);
+  if (!depended()) return strayed;
+  begin_transaction();
+  return true;
+}
+
+void Partition::resume() {
+  for (Member& member : members_) member.object->resume();
 }
 
 void Partition::expire() {
@@ -77,6 +98,39 @@ size_t Partition::write_record(uint8_t* out) {
   return size;
 }
 
+size_t Partition::part_size(size_t bytes) const {
+  size_t size = kRecordHeader;
+  for (const Member& member : members_) {
+    if (size_t part = member.object->part_size(bytes)) size += sizeof(uint16_t) + part;
+  }
+  return size;
+}
+
+size_t Partition::write_part(uint8_t* out, size_t bytes) {
+  Writer writer(out + kRecordHeader);
+  auto written = [&] { return static_cast<size_t>(writer.position() - out); };
+  for (size_t i = 0; i < members_.size() && written() < kRecordHeader + bytes; i++) {
+    if (members_[i].object->changes_size() == 0) continue;
+    size_t left = kRecordHeader + bytes - written();
+    writer.put<uint16_t>(i);
+    members_[i].object->write_part(writer, left);
+  }
+  write_header(out, written());
+  return written();
+}
+
+size_t Partition::bookmarks_size() const {
+  return kRecordHeader + sizeof(uint16_t) + members_.size() * sizeof(uint64_t);
+}
+
+size_t Partition::write_bookmarks(uint8_t* out) const {
+  Writer writer(out + kRecordHeader);
+  writer.put(kBookmarkSection);
+  for (const Member& member : members_) writer.put(member.object->bookmark());
+  write_header(out, bookmarks_size());
+  return bookmarks_size();
+}
+
 void Partition::write_header(uint8_t* record, size_t size) const {
   store<uint32_t>(record, size);
   store(record + sizeof(uint32_t), now_);
@@ -121,6 +175,8 @@ bool Partition::apply_record(Bytes record) {
     size_t i = in.get<uint16_t>();
     if (i == kAuditSection) {
       hash_piece({in.get<uint32_t>(), in.get<uint16_t>(), in.get<uint32_t>(), in.get<uint32_t>()});
+    } else if (i == kBookmarkSection) {
+      for (Member& member : members_) member.object->set_bookmark(in.get<uint64_t>());
     } else if (i >= members_.size() || !members_[i].object->apply_changes(in)) {
       return false;
     }

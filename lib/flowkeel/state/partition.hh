@@ -5,6 +5,7 @@
 #include <flowkeel/net/bytes.hh>
 
 #include <algorithm>
+#include <atomic>
 #include <string>
 #include <utility>
 #include <vector>
@@ -48,6 +49,16 @@ class Object {
   virtual bool copy(uint32_t& cursor, size_t bytes) = 0;
   // A bounded step of removing what has timed out.
   virtual void expire() {}
+  // This copy has begun to serve, or goes on after a pause in which State::perform() refused.
+  virtual void resume() {}
+
+  // A snapshot is written between batches, so a large object should be able to give it a part at a time: about
+  // `bytes` of its changes, in the format of write_changes(). Parts applied in order must end in the same state.
+  virtual size_t part_size(size_t /*bytes*/) const { return changes_size(); }
+  virtual void write_part(Writer& out, size_t /*bytes*/) { write_changes(out); }
+  // Soft state that a replay must nevertheless start from. It is saved when a snapshot ends.
+  virtual uint64_t bookmark() const { return 0; }
+  virtual void set_bookmark(uint64_t) {}
 
  private:
   Partition* partition_;
@@ -82,8 +93,15 @@ class alignas(64) Partition {
 
   // Whether another node may have been the head, and seen things unlogged, at some time since `then`.
   bool stepped_down_since(Millis then) const {
-    return stepped_down_ && static_cast<int32_t>(stepped_down_at_ - then) >= 0;
+    return repeatable_ || (stepped_down_ && static_cast<int32_t>(stepped_down_at_ - then) >= 0);
   }
+
+  // True under rollback recovery. Nothing is stamped then, and threads may run at once: an object that has a lock
+  // of its own must not call the functions that keep stamps.
+  bool repeatable() const { return repeatable_; }
+  // For such an object, when it was written outside any transaction. No replay would repeat that, so no more input
+  // runs until a snapshot is stored.
+  void note_stray_write() { strayed_.store(true, std::memory_order_release); }
 
   // Notes that the packets in hand read something whose last write returned `written`.
   void note_read(uint32_t written) {
@@ -107,7 +125,16 @@ class alignas(64) Partition {
   // Every copy must add the same objects in the same order.
   void add(std::string name, Object& object);
   void set_mode(Mode mode);
+  void make_repeatable();
+  // Whether anything has been written since the last transaction or the last call.
+  bool take_stray_writes();
+  void resume();
   void begin_transaction() { stamp_ = taken_ = 0; }
+  // Under rollback recovery, in place of set_positions(): later reads of what it wrote then leave no stamp.
+  void end_transaction() {
+    begin_transaction();
+    committed_++;
+  }
   // Whether the transaction has read or written anything that is not committed.
   bool depended() const { return (stamp_ | taken_) != 0; }
   void set_time(Millis now) { now_ = now; }
@@ -126,6 +153,11 @@ class alignas(64) Partition {
   // An upper bound on the next record; kRecordHeader if nothing has changed.
   size_t record_size() const;
   size_t write_record(uint8_t* out);
+  // The same for about `bytes` of the changes.
+  size_t part_size(size_t bytes) const;
+  size_t write_part(uint8_t* out, size_t bytes);
+  size_t bookmarks_size() const;
+  size_t write_bookmarks(uint8_t* out) const;
   bool apply_record(Bytes record);
   // Marks the next part of the state as changed. True when all of it has been marked.
   bool copy(CopyCursor& cursor, size_t bytes);
@@ -158,6 +190,8 @@ class alignas(64) Partition {
   Stamp stamp_ = 0;
   Stamp taken_ = 0;
   Mode mode_ = Mode::kLocal;
+  bool repeatable_ = false;
+  std::atomic<bool> strayed_ = false;
   bool stepped_down_ = false;
   Millis stepped_down_at_ = 0;
   std::vector<Member> members_;

@@ -17,6 +17,7 @@ class SlotSet {
   uint32_t size() const { return size_; }
   // No slot at or above this has been used.
   uint32_t extent() const { return extent_; }
+  void set_extent(uint32_t extent) { extent_ = extent; }
   size_t memory() const { return (used_.size() + full_.size()) * sizeof(uint64_t); }
 
   // The lowest, which keeps the table dense. There must be one.

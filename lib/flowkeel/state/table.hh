@@ -176,26 +176,21 @@ class Table : public Object {
       }
     }
     used_.reset(capacity_);
+    swept_ = 0;
     for (uint32_t at : changed_) slots_[at].changed = 0;
     changed_.clear();
   }
 
-  size_t changes_size() const override {
-    return changed_.empty() ? 0 : sizeof(uint32_t) + changed_.size() * logged_size_;
-  }
+  size_t changes_size() const override { return size_of_changes(changed_.size()); }
+  void write_changes(Writer& out) override { write_last_changes(out, changed_.size()); }
+  size_t part_size(size_t bytes) const override { return size_of_changes(changes_in(bytes)); }
+  void write_part(Writer& out, size_t bytes) override { write_last_changes(out, changes_in(bytes)); }
 
-  void write_changes(Writer& out) override {
-    out.put<uint32_t>(changed_.size());
-    for (uint32_t at : changed_) {
-      Slot& slot = slots_[at];
-      slot.changed = 0;
-      out.put<uint32_t>(used_.contains(at) ? at : at | kErased);
-      if (!used_.contains(at)) continue;
-      out.put<Millis>(slot.seen_logged);
-      out.put<Millis>(slot.timeout);
-      codec::write(out, slot.record);
-    }
-    changed_.clear();
+  // Where the sweep has got to decides when a table is full.
+  uint64_t bookmark() const override { return uint64_t{used_.extent()} << 32 | swept_; }
+  void set_bookmark(uint64_t bookmark) override {
+    used_.set_extent(std::min<uint32_t>(bookmark >> 32, capacity_));
+    swept_ = static_cast<uint32_t>(bookmark);
   }
 
   bool apply_changes(Reader& in) override {
@@ -213,9 +208,10 @@ class Table : public Object {
   }
 
   bool copy(uint32_t& cursor, size_t bytes) override {
-    size_t wanted = changed_.size() + bytes / logged_size_ + 1;
-    for (; cursor < used_.extent() && changed_.size() < wanted; cursor++) {
-      if (used_.contains(cursor)) mark_changed(slots_[cursor]);
+    for (size_t wanted = bytes / logged_size_ + 1; cursor < used_.extent() && wanted > 0; cursor++) {
+      if (!used_.contains(cursor)) continue;
+      mark_changed(slots_[cursor]);
+      wanted--;
     }
     return cursor >= used_.extent();
   }
@@ -234,6 +230,29 @@ class Table : public Object {
       return false;
     // What this node saw as an earlier head is no longer exact, and needs the slack that a replica adds.
     return !partition().stepped_down_since(slot.seen) || older(slot.seen_logged + slot.timeout / 4U);
+  }
+
+  size_t changes_in(size_t bytes) const { return std::min(changed_.size(), bytes / logged_size_ + 1); }
+  size_t size_of_changes(size_t count) const {
+    return count == 0 ? 0 : sizeof(uint32_t) + count * logged_size_;
+  }
+
+  void write_last_changes(Writer& out, size_t count) {
+    constexpr size_t kAhead = 8;
+    out.put<uint32_t>(count);
+    size_t first = changed_.size() - count;
+    for (size_t i = first; i < changed_.size(); i++) {
+      if (i + kAhead < changed_.size()) __builtin_prefetch(&slots_[changed_[i + kAhead]], 1);
+      uint32_t at = changed_[i];
+      Slot& slot = slots_[at];
+      slot.changed = 0;
+      out.put<uint32_t>(used_.contains(at) ? at : at | kErased);
+      if (!used_.contains(at)) continue;
+      out.put<Millis>(slot.seen_logged);
+      out.put<Millis>(slot.timeout);
+      codec::write(out, slot.record);
+    }
+    changed_.resize(first);
   }
 
   void mark_changed(Slot& slot) {
