@@ -68,6 +68,7 @@ Vector<String> Args::take_all(const char* keyword) {
   _keyword = keyword;
   _complained = false;
   _known.push_back(keyword);
+  if (keyword_log) keyword_log->push_back(keyword);
   Vector<String> values;
   for (int i = 0; i < _conf->size(); ++i) {
     String word, value;

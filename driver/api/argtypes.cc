@@ -34,17 +34,27 @@ String wide_text(__int128 value) {
   return value < 0 ? String(static_cast<long long>(value)) : String(static_cast<unsigned long long>(value));
 }
 
-/// Up to four dotted bytes. Returns how many, or 0 for other text.
-int parse_dotted(std::string_view text, IPAddress& result) {
-  const char *at = text.begin(), *end = text.end();
-  for (int count = 1; count <= 4; ++count) {
-    const auto [next, failure] = std::from_chars(at, end, result.data()[count - 1]);
-    if (failure != std::errc()) return 0;
-    if (next == end) return count;
-    if (*next != '.') return 0;
-    at = next + 1;
-  }
-  return 0;
+bool parse_scaled(const String& text, long double scale, long double low, long double high, int64_t& result,
+                  const ArgContext& args) {
+  long double value = 0;
+  if (!parse_quantity(text, {{"", scale}}, value)) return args.expected("a number", text);
+  value = std::round(value);
+  if (value < low || value > high)
+    return args.expected(ErrorHandler::xformat("a number from %g to %g", static_cast<double>(low / scale),
+                                               static_cast<double>(high / scale))
+                             .c_str(),
+                         text);
+  result = static_cast<int64_t>(value);
+  return true;
+}
+
+template <typename T>
+bool parse_fixed_point(const String& text, long double scale, T& result, const ArgContext& args) {
+  int64_t value = 0;
+  if (!parse_scaled(text, scale, std::numeric_limits<T>::min(), std::numeric_limits<T>::max(), value, args))
+    return false;
+  result = static_cast<T>(value);
+  return true;
 }
 
 }  // namespace
@@ -84,6 +94,22 @@ bool DoubleArg::parse(const String& text, double& result, const ArgContext& args
     return args.expected("a number", text);
   result = static_cast<double>(value);
   return true;
+}
+
+bool FixedPointArg::parse(const String& text, uint32_t& result, const ArgContext& args) const {
+  return parse_fixed_point(text, std::pow(2.0L, fraction_bits), result, args);
+}
+
+bool FixedPointArg::parse(const String& text, int32_t& result, const ArgContext& args) const {
+  return parse_fixed_point(text, std::pow(2.0L, fraction_bits), result, args);
+}
+
+bool DecimalFixedPointArg::parse(const String& text, uint32_t& result, const ArgContext& args) const {
+  return parse_fixed_point(text, std::pow(10.0L, fraction_digits), result, args);
+}
+
+bool DecimalFixedPointArg::parse(const String& text, int32_t& result, const ArgContext& args) const {
+  return parse_fixed_point(text, std::pow(10.0L, fraction_digits), result, args);
 }
 
 bool StringArg::parse(const String& text, String& result, const ArgContext& args) {
@@ -180,54 +206,10 @@ bool BandwidthArg::parse(const String& text, uint32_t& result, const ArgContext&
   return true;
 }
 
-bool IPAddressArg::parse(const String& text, IPAddress& result, const ArgContext& args) {
-  IPAddress address;
-  if (parse_dotted(text.view(), address) != 4) return args.expected("an IPv4 address", text);
-  result = address;
-  return true;
-}
-
-bool IPAddressArg::parse(const String& text, Vector<IPAddress>& result, const ArgContext& args) {
-  Vector<IPAddress> addresses;
-  for (String rest = text; const String word = cp_shift_spacevec(rest);)
-    if (!parse(word, addresses.emplace_back(), args)) return false;
-  result.swap(addresses);
-  return true;
-}
-
-bool IPPrefixArg::parse(const String& text, IPAddress& address, IPAddress& mask,
-                        const ArgContext& args) const {
-  const int slash = text.find_left('/');
-  IPAddress base, bits = IPAddress::make_broadcast();
-  const int bytes = parse_dotted(text.view().substr(0, slash), base);
-  bool valid = bytes > 0 && (slash >= 0 || allow_bare_address);
-  if (slash >= 0) {
-    const String suffix = text.substring(slash + 1);
-    if (int length = 0; BoundedIntArg(0, 32, 10).parse(suffix, length))
-      bits = IPAddress::make_prefix(length);
-    else
-      valid &= IPAddressArg::parse(suffix, bits);
-  }
-  // Bytes may be left out only where the mask ignores them, as in 198.18/15.
-  if (!valid || !(bits & ~IPAddress::make_prefix(8 * bytes)).empty())
-    return args.expected("an IPv4 prefix such as 198.18.0.0/15", text);
-  address = base;
-  mask = bits;
-  return true;
-}
-
-bool EtherAddressArg::parse(const String& text, EtherAddress& result, const ArgContext& args) {
-  EtherAddress address;
-  const char separator = text.find_left('-') >= 0 ? '-' : ':';
-  const char* at = text.begin();
-  for (int i = 0; i < 6; ++i) {
-    const auto [next, failure] = std::from_chars(at, text.end(), address.data()[i], 16);
-    if (failure != std::errc() || next - at > 2 || (i == 5 ? next != text.end() : *next != separator))
-      return args.expected("an Ethernet address", text);
-    at = next + 1;
-  }
-  result = address;
-  return true;
+String BandwidthArg::unparse(uint64_t bytes_per_second) {
+  const double bits = 8 * static_cast<double>(bytes_per_second);
+  const double scale = bits >= 1e9 ? 1e9 : bits >= 1e6 ? 1e6 : 1e3;
+  return String(bits / scale) + (bits >= 1e9 ? "Gbps" : bits >= 1e6 ? "Mbps" : "kbps");
 }
 
 bool ElementArg::parse(const String& text, Element*& result, const ArgContext& args) {

@@ -1,6 +1,5 @@
-// Adding, finding and calling handlers.
+// Adding and calling handlers.
 #include <click/args.hh>
-#include <click/handlercall.hh>
 #include <click/master.hh>
 #include <click/straccum.hh>
 
@@ -132,53 +131,3 @@ template void Element::add_data_handlers(const String&, int, String*);
 template void Element::add_data_handlers(const String&, int, Timestamp*);
 template void Element::add_data_handlers(const String&, int, IPAddress*);
 template void Element::add_data_handlers(const String&, int, EtherAddress*);
-
-int HandlerCall::initialize(bool write, const Element* context, ErrorHandler* errh) {
-  if (initialized()) return 0;
-  if (!errh) errh = ErrorHandler::silent_handler();
-  String value = _value;
-  const String name = cp_shift_spacevec(value);
-  const int dot = name.find_left('.');
-  const String handler_name = name.substring(dot + 1);
-
-  Router* router = context->router();
-  Element* element = dot > 0 ? router->find(name.substring(0, dot), context, errh) : router->root_element();
-  if (!element) return -ENOENT;
-  const Handler* handler = Router::handler(element, handler_name);
-  if (!handler || !(write ? handler->writable() : handler->readable())) {
-    errh->error("no %s handler '%s'", write ? "write" : "read", name.c_str());
-    return -ENOENT;
-  }
-  _element = element;
-  _handler = handler;
-  _value = value;
-  return 0;
-}
-
-int HandlerCall::initialize_read(const Element* context, ErrorHandler* errh) {
-  return initialize(false, context, errh);
-}
-
-int HandlerCall::initialize_write(const Element* context, ErrorHandler* errh) {
-  return initialize(true, context, errh);
-}
-
-String HandlerCall::call_read(ErrorHandler* errh) const {
-  return _handler ? _handler->call_read(_element, _value, errh) : String();
-}
-
-int HandlerCall::call_write(ErrorHandler* errh) const {
-  return _handler ? _handler->call_write(_value, _element, errh) : -ENOENT;
-}
-
-String HandlerCall::call_read(const String& description, const Element* context, ErrorHandler* errh) {
-  HandlerCall call(description);
-  call.initialize_read(context, errh);
-  return call.call_read(errh);
-}
-
-int HandlerCall::call_write(const String& description, const Element* context, ErrorHandler* errh) {
-  HandlerCall call(description);
-  call.initialize_write(context, errh);
-  return call.call_write(errh);
-}

@@ -1,5 +1,6 @@
 // Master, and the parts of Task, Timer and Element that reach a thread.
 #include <click/master.hh>
+#include <click/standard/scheduleinfo.hh>
 
 #include "driver/runtime/router_thread.hh"
 
@@ -57,6 +58,7 @@ void Task::initialize(Element* owner, bool schedule) {
   assert(!_thread);
   _owner = owner;
   _thread = home_thread(owner);
+  _tickets = ScheduleInfo::query(owner);
   _thread->add_task(this);
   if (schedule) reschedule();
 }

@@ -133,9 +133,15 @@ Element* Router::find(const String& name, const Element* context, ErrorHandler* 
 }
 
 const Handler* Router::handler(const Element* element, const String& name) {
-  for (const Handler* handler : element->_handlers)
-    if (handler->name() == name) return handler;
-  return nullptr;
+  const auto find = [element](const String& wanted) -> const Handler* {
+    for (const Handler* handler : element->_handlers)
+      if (handler->name() == wanted) return handler;
+    return nullptr;
+  };
+  if (const Handler* handler = find(name)) return handler;
+  // An element's `*` handler is given the name of one that it lacks, and may add it.
+  const Handler* maker = find("*");
+  return maker && maker->call_write(name, const_cast<Element*>(element), nullptr) >= 0 ? find(name) : nullptr;
 }
 
 void* Router::attachment(const String& name) const {

@@ -45,6 +45,22 @@ class Args : public ArgContext {
     stage(variable) = fallback;
     return read(keyword, variable);
   }
+  template <typename Parser, typename T, typename V>
+  Args& read_or_set(const char* keyword, Parser parser, T& variable, const V& fallback) {
+    stage(variable) = fallback;
+    return read(keyword, parser, variable);
+  }
+  template <typename T, typename V>
+  Args& read_or_set_p(const char* keyword, T& variable, const V& fallback) {
+    stage(variable) = fallback;
+    return read_p(keyword, variable);
+  }
+  /// For a parser that takes no variable. `read_with(KEYWORD, AnyArg())` accepts a keyword and ignores it.
+  template <typename Parser>
+  Args& read_with(const char* keyword, Parser parser) {
+    if (const String* text = take(keyword, 0)) finish(parser.parse(*text, *this), *text);
+    return *this;
+  }
 
   /// Reads every occurrence of a keyword.
   template <typename Parser, typename T>
@@ -74,6 +90,9 @@ class Args : public ArgContext {
   int complete();
   int consume();
   int execute();
+
+  /// Only in this driver: while this is set, it gets every keyword that this thread's elements look for.
+  static inline thread_local Vector<String>* keyword_log = nullptr;
 
  private:
   enum { mandatory = 1, positional = 2 };

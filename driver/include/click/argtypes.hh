@@ -83,11 +83,28 @@ struct DoubleArg {
   static bool parse(const String& text, double& result, const ArgContext& args = {});
 };
 
+/// A real number, in units of 2^-fraction_bits.
+struct FixedPointArg {
+  explicit FixedPointArg(int fraction_bits) : fraction_bits(fraction_bits) {}
+  bool parse(const String& text, uint32_t& result, const ArgContext& args = {}) const;
+  bool parse(const String& text, int32_t& result, const ArgContext& args = {}) const;
+  int fraction_bits;
+};
+
+/// A real number, in units of 10^-fraction_digits.
+struct DecimalFixedPointArg {
+  explicit DecimalFixedPointArg(int fraction_digits) : fraction_digits(fraction_digits) {}
+  bool parse(const String& text, uint32_t& result, const ArgContext& args = {}) const;
+  bool parse(const String& text, int32_t& result, const ArgContext& args = {}) const;
+  int fraction_digits;
+};
+
 /// The text as it stands, quotes included.
 struct AnyArg {
   static bool parse(const String& text, String& result, const ArgContext& = {}) {
     return result = text, true;
   }
+  static bool parse(const String&, const ArgContext& = {}) { return true; }
 };
 
 /// One word or quotation, unquoted.
@@ -125,9 +142,13 @@ struct SecondsArg {
 struct BandwidthArg {
   static bool parse(const String& text, uint64_t& result, const ArgContext& args = {});
   static bool parse(const String& text, uint32_t& result, const ArgContext& args = {});
+  static String unparse(uint64_t bytes_per_second);
 };
 
+// Given a context with an element, the address types also take AddressInfo's names and those of devices.
+
 struct IPAddressArg {
+  static bool parse(const String& text, in_addr& result, const ArgContext& args = {});
   static bool parse(const String& text, IPAddress& result, const ArgContext& args = {});
   static bool parse(const String& text, Vector<IPAddress>& result, const ArgContext& args = {});
 };
@@ -141,6 +162,21 @@ struct IPPrefixArg {
 
 struct EtherAddressArg {
   static bool parse(const String& text, EtherAddress& result, const ArgContext& args = {});
+  static bool parse(const String& text, unsigned char* result, const ArgContext& args = {});
+};
+
+/// A port of that protocol, in host order: a number, one of PortInfo's names, or a service such as `www`.
+struct IPPortArg {
+  explicit IPPortArg(int ip_p) : ip_p(ip_p) {}
+  bool parse(const String& text, uint16_t& result, const ArgContext& args = {}) const;
+  int ip_p;
+};
+
+/// The offset of an annotation of `size` bytes, given as a number or by a name such as PAINT.
+struct AnnoArg {
+  explicit AnnoArg(int size) : size(size) {}
+  bool parse(const String& text, int& result, const ArgContext& args = {}) const;
+  int size;
 };
 
 /// An element's name, looked up from the context's compound outwards.
@@ -176,6 +212,8 @@ template <>
 struct DefaultArg<Timestamp> : TimestampArg {};
 template <>
 struct DefaultArg<IPAddress> : IPAddressArg {};
+template <>
+struct DefaultArg<in_addr> : IPAddressArg {};
 template <>
 struct DefaultArg<Vector<IPAddress>> : IPAddressArg {};
 template <>

@@ -4,9 +4,12 @@
 #include <click/task.hh>
 #include <click/timer.hh>
 
+#include <memory>
+
 namespace flowkeel::driver {
+struct DefinedNames;
 struct Graph;
-}
+}  // namespace flowkeel::driver
 
 class Router {
  public:
@@ -56,6 +59,7 @@ class Router {
   void add_stop_hook(Element* element, StopHook hook);
 
  private:
+  friend class NameInfo;
   struct Private;
   void serve_stop_requests();
 
@@ -63,5 +67,6 @@ class Router {
   Vector<Element*> _elements;
   Element* _root;
   Private* _private;
+  std::shared_ptr<flowkeel::driver::DefinedNames> _defined_names;
   bool _initialized = false;
 };

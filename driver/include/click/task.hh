@@ -8,6 +8,9 @@ using TaskCallback = bool (*)(Task* task, void* user_data);
 /// A run should be short, about one batch: timers and other tasks wait for it.
 class Task {
  public:
+  /// A task with the default tickets runs once in each round of its thread. ScheduleInfo sets them.
+  enum { DEFAULT_TICKETS = 1 << 10, MAX_TICKETS = 1 << 15 };
+
   /// Calls the element's run_task().
   explicit Task(Element* element) : _user_data(element) {}
   Task(TaskCallback callback, void* user_data) : _callback(callback), _user_data(user_data) {}
@@ -29,13 +32,33 @@ class Task {
   void fast_reschedule() { __atomic_store_n(&_scheduled, true, __ATOMIC_RELAXED); }
   void unschedule() { __atomic_store_n(&_scheduled, false, __ATOMIC_RELAXED); }
 
+  int tickets() const { return _tickets; }
+  void set_tickets(int tickets) {
+    _tickets = tickets < 1 ? 1 : tickets > MAX_TICKETS ? MAX_TICKETS : tickets;
+  }
+
  private:
   friend class RouterThread;
-  bool fire() {
+  bool fire() { return likely(_tickets == DEFAULT_TICKETS) ? run_once() : run_share(); }
+  /// Runs as often as the tickets saved up allow, for as long as the task schedules itself again.
+  bool run_share() {
+    bool worked = false;
+    for (_saved_tickets += _tickets; _saved_tickets >= DEFAULT_TICKETS;) {
+      _saved_tickets -= DEFAULT_TICKETS;
+      worked |= run_once();
+      if (__atomic_exchange_n(&_scheduled, false, __ATOMIC_ACQ_REL)) continue;
+      _saved_tickets %= DEFAULT_TICKETS;
+      return worked;
+    }
+    fast_reschedule();
+    return worked;
+  }
+  bool run_once() {
     return _callback ? _callback(this, _user_data) : static_cast<Element*>(_user_data)->run_task(this);
   }
 
   bool _scheduled = false;
+  int _tickets = DEFAULT_TICKETS, _saved_tickets = 0;
   TaskCallback _callback = nullptr;
   void* _user_data;
   Element* _owner = nullptr;
