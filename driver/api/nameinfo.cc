@@ -200,5 +200,5 @@ int ScheduleInfo::query(const Element* element, ErrorHandler*) {
     }
     name = scope.substring(0, -1);
   }
-  return static_cast<int>(std::clamp<double>(share * Task::DEFAULT_TICKETS, 1, Task::MAX_TICKETS));
+  return static_cast<int>(std::clamp<double>(share * int{Task::DEFAULT_TICKETS}, 1, Task::MAX_TICKETS));
 }
