@@ -15,6 +15,10 @@ int Element::configure(Vector<String>& conf, ErrorHandler* errh) { return Args(c
 String Element::declaration() const { return _name + " :: " + class_name(); }
 Master* Element::master() const { return _router->master(); }
 
+Element* Element::hotswap_element() const {
+  return _router->hotswap_router() ? _router->hotswap_router()->find(_name) : nullptr;
+}
+
 // A default converts to the other form only if the class overrides that form and not this one. So a class that
 // overrides both may call either default without going round in a circle.
 

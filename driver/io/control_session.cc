@@ -21,8 +21,9 @@ class CollectedMessages final : public ErrorHandler {
   String lines;
 
  private:
-  void deliver(Level level, const String&, const String& text) override {
-    lines += (level == el_warning ? "\nwarning: " : "\n") + text.trim_space();
+  void deliver(Level level, const String& landmark, const String& text) override {
+    lines += "\n" + (landmark ? landmark + ": " : String()) + (level == el_warning ? "warning: " : "") +
+             text.trim_space();
   }
 };
 

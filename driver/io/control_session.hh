@@ -13,6 +13,11 @@ class ControlSession {
   static constexpr size_t most_data = 16 << 20;
 
   ControlSession(Router* router, bool read_only);
+  /// After a hot-swap.
+  void move_to(Router* router, bool read_only) {
+    _router = router;
+    _read_only = read_only;
+  }
 
   void receive(std::string_view bytes);
   /// The client will send no more. A last line needs no terminator.

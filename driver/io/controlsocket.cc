@@ -10,6 +10,8 @@ WRITEUNTIL, CHECKREAD, CHECKWRITE and QUIT. It never blocks, and serves 128 clie
 A PORT with a trailing `+' means the first free port from there on, and 0 means any. A socket file that nobody
 listens on is replaced. There is no authentication.
 
+In a hot-swap, the socket and its clients pass to the new graph's ControlSocket with the same address.
+
 =item READONLY
 Refuse writes. Default false.
 
@@ -28,10 +30,12 @@ Report each connection. Default false.
 #include <sys/un.h>
 
 #include <click/args.hh>
+#include <click/master.hh>
 #include <map>
 
 #include "driver/io/control_session.hh"
 #include "driver/runtime/file_descriptor.hh"
+#include "driver/runtime/predecessor.hh"
 
 namespace flowkeel::driver {
 namespace {
@@ -50,6 +54,7 @@ class ControlSocket final : public Element {
             .read("VERBOSE", _verbose)
             .complete() < 0)
       return -1;
+    _address = type.upper() + " " + place + (_localhost ? " local" : "");
     if (type.upper() == "UNIX") {
       _path = place;
       if (size_t(_path.length()) < sizeof(sockaddr_un::sun_path)) return 0;
@@ -69,12 +74,29 @@ class ControlSocket final : public Element {
   }
 
   int initialize(ErrorHandler* errh) override {
+    _resume.initialize(this);
+    if (_predecessor.find(this, [this](const ControlSocket& old) { return old._address == _address; }))
+      return 0;
     _listener = open_socket();
     if (!_listener || !(_path ? bind_unix() : bind_tcp()) || listen(_listener.get(), SOMAXCONN) < 0)
       return errh->error("cannot listen on %s: %s", (_path ? _path : "port " + String(_port)).c_str(),
                          strerror(errno));
-    _resume.initialize(this);
     return add_select(_listener.get(), SELECT_READ);
+  }
+
+  Element* hotswap_element() const override { return _predecessor.get(); }
+
+  void take_state(Element*, ErrorHandler*) override {
+    ControlSocket& old = *_predecessor.get();
+    _listener = std::move(old._listener);
+    _port = old._port;
+    _owns_path = std::exchange(old._owns_path, false);
+    _clients.swap(old._clients);
+    add_select(_listener.get(), SELECT_READ);
+    for (auto& [fd, client] : _clients) {
+      client.session.move_to(router(), _read_only);
+      add_select(fd, SELECT_WRITE);  // serve() then finds what it really waits for
+    }
   }
 
   void cleanup(CleanupStage) override {
@@ -156,7 +178,7 @@ class ControlSocket final : public Element {
   }
 
   /// Returns what to wait for next, or 0 to close. Nothing is read while answers or commands are waiting.
-  static int serve(int fd, ControlSession& session, int mask) {
+  int serve(int fd, ControlSession& session, int mask) const {
     if (mask & SELECT_READ) {
       char bytes[1 << 16];
       const ssize_t count = recv(fd, bytes, sizeof bytes, 0);
@@ -165,8 +187,10 @@ class ControlSocket final : public Element {
       if (count == 0) session.end_of_input();
     }
     bool more = true;
-    for (int steps = 0; steps < steps_per_turn && more && session.output().size() < 1 << 16; ++steps)
+    for (int steps = 0; steps < steps_per_turn && more && session.output().size() < 1 << 16; ++steps) {
+      if (master()->recalled()) break;  // a command that follows a hot-swap is meant for the new graph
       more = session.step();
+    }
     if (const std::string_view output = session.output(); !output.empty()) {
       const ssize_t count = send(fd, output.data(), output.size(), MSG_NOSIGNAL);
       if (count < 0 && errno != EAGAIN) return 0;
@@ -176,7 +200,8 @@ class ControlSocket final : public Element {
     return session.finished() ? 0 : SELECT_READ;
   }
 
-  String _path;
+  String _path, _address;
+  Predecessor<ControlSocket> _predecessor;
   uint16_t _port = 0;
   bool _search_port = false, _read_only = false, _localhost = false, _verbose = false, _owns_path = false;
   FileDescriptor _listener;

@@ -9,6 +9,8 @@ none, and carries on when the link comes back up. The kernel gets the frames too
 Frames look as they would on a wire, whatever the offloads: checksums are finished, oversized TCP and UDP frames
 are segmented, and VLAN tags are in place. Sets the MAC header, packet type and timestamp annotations.
 
+In a hot-swap, the frames that are waiting pass to the new graph's FromDevice for the same device.
+
 =item PROMISC
 Also receive frames for other hosts. Default false.
 
@@ -51,10 +53,12 @@ Frames that could not be finished, such as oversized ones inside a tunnel.
 
 #include <click/packet_anno.hh>
 #include <click/task.hh>
+#include <tuple>
 
 #include "driver/io/link_type.hh"
 #include "driver/io/offload.hh"
 #include "driver/io/packet_ring.hh"
+#include "driver/runtime/predecessor.hh"
 #include "driver/standard/setting.hh"
 
 namespace flowkeel::driver {
@@ -102,6 +106,76 @@ class FromDevice final : public Element {
   }
 
   int initialize(ErrorHandler* errh) override {
+    _task.initialize(this, false);
+    const auto same_ring = [this](const FromDevice& old) {
+      return old._ring.is_on(_device) && old.ring_settings() == ring_settings();
+    };
+    if (_predecessor.find(this, same_ring)) return 0;
+    if (open_ring(errh) < 0) return -1;
+    // Until the old ring is let go, this one would get copies of its frames.
+    if (_predecessor.find(this, [this](const FromDevice& old) { return old._ring.is_on(_device); })) return 0;
+    return start_receiving(errh);
+  }
+
+  Element* hotswap_element() const override { return _predecessor.get(); }
+
+  void take_state(Element*, ErrorHandler* errh) override {
+    FromDevice& old = *_predecessor.get();
+    BatchBuilder waiting;
+    if (PacketBatch* earlier = std::exchange(old._inherited, nullptr))
+      FOR_EACH_PACKET_SAFE (earlier, frame) waiting.append(frame);
+    if (old.ring_settings() == ring_settings()) {
+      _kernel_drops = old.kernel_drops();
+      _ring.swap(old._ring);
+      _head = old._head;
+      watch();
+    } else {
+      // What arrives during the copy reaches both rings, and is taken from the new one.
+      unsigned slots = 0;
+      for (unsigned at = old._head; slots < old._ring.size() && old.has_frame(at); at = old._ring.after(at))
+        ++slots;
+      start_receiving(errh);
+      while (slots--) old.take_slot(waiting);
+      _kernel_drops = old.kernel_drops();
+    }
+    _inherited = waiting.finish();
+    _count = old._count;
+    _offload_drops = old._offload_drops;
+    _task.reschedule();
+  }
+
+  void cleanup(CleanupStage) override {
+    if (_inherited) _inherited->kill();
+  }
+
+  void selected(int fd, int) override {
+    if (has_frame(_head)) return _task.reschedule();
+    // The link went down. The socket polls as ready until the error is read.
+    int error = 0;
+    socklen_t length = sizeof error;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &length);
+  }
+
+  bool run_task(Task*) override {
+    if (!_active) return false;
+    PacketBatch* batch = likely(!_inherited) ? take_batch() : take_inherited();
+    if (batch) _count += batch->count();
+    if (batch && _force_ip) batch = map_batch(batch, [this](Packet* frame) { return keep_ip(frame); });
+    if (batch) output(0).push_batch(batch);
+    if (has_frame(_head) || _inherited) _task.fast_reschedule();
+    return batch != nullptr;
+  }
+
+ private:
+  static constexpr int queue_bytes = 8 << 20;
+  static constexpr unsigned largest_slot_mtu = 9216;
+  static constexpr size_t largest_frame = 1 << 19;  // the kernel's limit for segmentation offload
+
+  std::tuple<unsigned, uint16_t, bool, bool> ring_settings() const {
+    return {_frames, _protocol, _promiscuous, _outbound};
+  }
+
+  int open_ring(ErrorHandler* errh) {
     if (_ring.open(_device, errh) < 0) return -1;
     // A frame too long for a slot leaves a stub there, and waits whole in the socket's ordinary queue.
     if (!_ring.set_option(SOL_PACKET, PACKET_COPY_THRESH, 1) ||
@@ -113,46 +187,36 @@ class FromDevice final : public Element {
     if (_promiscuous &&
         setsockopt(_ring.fd(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &membership, sizeof membership) < 0)
       return _ring.fail("make it promiscuous", errh);
-    if (_ring.map(PACKET_RX_RING, _frames, std::min(_ring.read_mtu(), largest_slot_mtu) + link_overhead,
-                  errh) < 0 ||
-        _ring.bind(_protocol ? _protocol : ETH_P_ALL, errh) < 0)
-      return -1;
-    _task.initialize(this, false);
+    return _ring.map(PACKET_RX_RING, _frames, std::min(_ring.read_mtu(), largest_slot_mtu) + link_overhead,
+                     errh);
+  }
+
+  int start_receiving(ErrorHandler* errh) {
+    if (_ring.bind(_protocol ? _protocol : ETH_P_ALL, errh) < 0) return -1;
     watch();
     return 0;
   }
 
-  void selected(int fd, int) override {
-    if (has_frame()) return _task.reschedule();
-    // The link went down. The socket polls as ready until the error is read.
-    int error = 0;
-    socklen_t length = sizeof error;
-    getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &length);
+  bool has_frame(unsigned slot) const { return _ring.status(slot) & TP_STATUS_USER; }
+
+  void take_slot(BatchBuilder& frames) {
+    const unsigned next = _ring.after(_head);
+    __builtin_prefetch(_ring.slot(next));
+    receive(*_ring.slot(_head), frames);
+    _ring.set_status(std::exchange(_head, next), TP_STATUS_KERNEL);
   }
 
-  bool run_task(Task*) override {
-    if (!_active) return false;
+  PacketBatch* take_batch() {
     BatchBuilder frames;
-    for (unsigned slots = 0; slots < _burst && frames.count() < _burst && has_frame(); ++slots) {
-      const unsigned next = _ring.after(_head);
-      __builtin_prefetch(_ring.slot(next));
-      receive(*_ring.slot(_head), frames);
-      _ring.set_status(std::exchange(_head, next), TP_STATUS_KERNEL);
-    }
-    PacketBatch* batch = frames.finish();
-    if (batch) _count += batch->count();
-    if (batch && _force_ip) batch = map_batch(batch, [this](Packet* frame) { return keep_ip(frame); });
-    if (batch) output(0).push_batch(batch);
-    if (has_frame()) _task.fast_reschedule();
-    return batch != nullptr;
+    for (unsigned slots = 0; slots < _burst && frames.count() < _burst && has_frame(_head); ++slots)
+      take_slot(frames);
+    return frames.finish();
   }
 
- private:
-  static constexpr int queue_bytes = 8 << 20;
-  static constexpr unsigned largest_slot_mtu = 9216;
-  static constexpr size_t largest_frame = 1 << 19;  // the kernel's limit for segmentation offload
-
-  bool has_frame() const { return _ring.status(_head) & TP_STATUS_USER; }
+  PacketBatch* take_inherited() {
+    PacketBatch* rest = _inherited->count() > _burst ? _inherited->split(static_cast<int>(_burst)) : nullptr;
+    return std::exchange(_inherited, rest);
+  }
 
   void receive(const tpacket2_hdr& slot, BatchBuilder& frames) {
     const auto* start = reinterpret_cast<const unsigned char*>(&slot);
@@ -212,7 +276,10 @@ class FromDevice final : public Element {
     return nullptr;
   }
 
-  void watch() { _active ? add_select(_ring.fd(), SELECT_READ) : remove_select(_ring.fd(), SELECT_READ); }
+  void watch() {
+    _active ? add_select(_ring.fd(), SELECT_READ) : remove_select(_ring.fd(), SELECT_READ);
+    if (_inherited) _task.reschedule();
+  }
 
   uint64_t kernel_drops() {
     tpacket_stats since_last{};
@@ -229,6 +296,8 @@ class FromDevice final : public Element {
   String _device;
   PacketRing _ring;
   unsigned _head = 0;
+  Predecessor<FromDevice> _predecessor;
+  PacketBatch* _inherited = nullptr;  // what a former ring held
   Task _task{this};
   Vector<unsigned char> _long_frame;
   unsigned _burst = 32, _frames = 4096, _headroom = Packet::default_headroom, _snaplen = UINT32_MAX;

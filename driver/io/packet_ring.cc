@@ -13,6 +13,23 @@ PacketRing::~PacketRing() {
   if (_memory) munmap(_memory, _memory_size);
 }
 
+void PacketRing::swap(PacketRing& other) {
+  std::swap(_device, other._device);
+  std::swap(_device_index, other._device_index);
+  std::swap(_socket, other._socket);
+  std::swap(_memory, other._memory);
+  std::swap(_memory_size, other._memory_size);
+  _slots.swap(other._slots);
+}
+
+bool PacketRing::is_on(const String& device) const {
+  // The kernel unbinds a socket whose device goes away, even if it comes back under the same number.
+  sockaddr_ll address{};
+  socklen_t length = sizeof address;
+  return device == _device && getsockname(fd(), reinterpret_cast<sockaddr*>(&address), &length) == 0 &&
+         address.sll_ifindex == static_cast<int>(if_nametoindex(device.c_str()));
+}
+
 int PacketRing::fail(const char* action, ErrorHandler* errh) const {
   const char* hint = errno == EPERM ? " (this needs CAP_NET_RAW: run as root, or inside `unshare -Urn`)" : "";
   return errh->error("%s: cannot %s: %s%s", _device.c_str(), action, strerror(errno), hint);
@@ -67,8 +84,9 @@ int PacketRing::bind(uint16_t protocol, ErrorHandler* errh) {
 }
 
 bool DeviceNameArg::parse(const String& text, String& name, const ArgContext& args) {
-  if (text.starts_with("netmap:")) {
-    args.error("this driver does not support netmap");
+  if (const String device = cp_unquote(text);
+      device.starts_with("netmap:") || (device.starts_with("vale") && device.find_left(':') >= 0)) {
+    args.error("'%s': %s", device.c_str(), no_netmap);
     return false;
   }
   return (WordArg::parse(text, name) && name.length() < IFNAMSIZ) ||
@@ -78,7 +96,10 @@ bool DeviceNameArg::parse(const String& text, String& name, const ArgContext& ar
 bool DeviceMethodArg::parse(const String& text, String& method, const ArgContext& args) {
   method = cp_unquote(text);
   if (method == "LINUX" || method == "PCAP") return true;
-  args.error("'%s' is not supported; LINUX and PCAP both mean a packet socket", method.c_str());
+  if (method.upper() == "NETMAP")
+    args.error("NETMAP: %s", no_netmap);
+  else
+    args.error("'%s' is not supported; LINUX and PCAP both mean a packet socket", method.c_str());
   return false;
 }
 

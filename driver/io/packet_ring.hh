@@ -14,6 +14,7 @@ class PacketRing {
   PacketRing() = default;
   PacketRing(const PacketRing&) = delete;
   ~PacketRing();
+  void swap(PacketRing& other);
 
   /// In this order. Frames carry an OffloadHeader. Nothing is received before bind(), or with protocol 0.
   int open(const String& device, ErrorHandler* errh);
@@ -23,6 +24,8 @@ class PacketRing {
 
   int fd() const { return _socket.get(); }
   int device_index() const { return _device_index; }
+  /// Whether it is open on the device that now has this name.
+  bool is_on(const String& device) const;
   /// As it is now. 0 if the device is gone.
   unsigned read_mtu() const;
   bool set_option(int level, int name, int value) const;
@@ -48,6 +51,10 @@ class PacketRing {
 
 /// An Ethernet header and two VLAN tags.
 constexpr unsigned link_overhead = 22;
+
+constexpr char no_netmap[] =
+    "the bundled driver does not support netmap; use packet sockets or DPDK, or run the graph on a Click or "
+    "FastClick that was configured --with-netmap";
 
 struct DeviceNameArg {
   static bool parse(const String& text, String& name, const ArgContext& args);

@@ -9,6 +9,8 @@ The input may be push or pull.
 It never blocks. A frame is dropped and counted if the link is down, the kernel refuses it, it exceeds the MTU, or
 it is pushed while the ring is full. A pull input waits for room instead.
 
+In a hot-swap, the ring and the frames that wait in it pass to the new graph's ToDevice for the same device.
+
 =item BURST
 The most frames pulled at a time. Default 32.
 
@@ -24,10 +26,12 @@ Frames that the kernel took.
 #include <sys/socket.h>
 
 #include <click/master.hh>
+#include <tuple>
 
 #include "driver/io/offload.hh"
 #include "driver/io/packet_ring.hh"
 #include "driver/runtime/optional_lock.hh"
+#include "driver/runtime/predecessor.hh"
 #include "driver/standard/drain.hh"
 #include "driver/standard/setting.hh"
 
@@ -56,16 +60,21 @@ class ToDevice final : public Drain {
   }
 
   int initialize(ErrorHandler* errh) override {
-    if (_ring.open(_device, errh) < 0) return -1;
-    // Makes the kernel pass over a malformed slot, where it would otherwise stop for good.
-    if (!_ring.set_option(SOL_PACKET, PACKET_LOSS, 1)) return _ring.fail("set up its socket", errh);
-    _ring.set_option(SOL_SOCKET, SO_SNDBUF, 1 << 20);
-    _mtu = _ring.read_mtu();
-    // Slots fit jumbo frames from the start, since the MTU may be raised later.
-    _longest = std::min<unsigned>(std::max(_mtu, 9216U) + link_overhead, UINT16_MAX);
-    if (_ring.map(PACKET_TX_RING, ring_frames, _longest, errh) < 0 || _ring.bind(0, errh) < 0) return -1;
+    if (!_predecessor.find(this, [this](const ToDevice& old) { return old._ring.is_on(_device); }) &&
+        open_ring(errh) < 0)
+      return -1;
     _retry.initialize(this);
     return Drain::initialize(errh);
+  }
+
+  Element* hotswap_element() const override { return _predecessor.get(); }
+
+  void take_state(Element*, ErrorHandler*) override {
+    ToDevice& old = *_predecessor.get();
+    _ring.swap(old._ring);
+    std::tie(_head, _oldest, _waiting) = std::tie(old._head, old._oldest, old._waiting);
+    std::tie(_mtu, _longest, _count, _drops) = std::tie(old._mtu, old._longest, old._count, old._drops);
+    flush();
   }
 
   void push_batch(int, PacketBatch* batch) override {
@@ -90,6 +99,17 @@ class ToDevice final : public Drain {
  private:
   static constexpr unsigned ring_frames = 256;
   static constexpr Timestamp retry_delay = Timestamp::make_usec(100);
+
+  int open_ring(ErrorHandler* errh) {
+    if (_ring.open(_device, errh) < 0) return -1;
+    // Makes the kernel pass over a malformed slot, where it would otherwise stop for good.
+    if (!_ring.set_option(SOL_PACKET, PACKET_LOSS, 1)) return _ring.fail("set up its socket", errh);
+    _ring.set_option(SOL_SOCKET, SO_SNDBUF, 1 << 20);
+    _mtu = _ring.read_mtu();
+    // Slots fit jumbo frames from the start, since the MTU may be raised later.
+    _longest = std::min<unsigned>(std::max(_mtu, 9216U) + link_overhead, UINT16_MAX);
+    return _ring.map(PACKET_TX_RING, ring_frames, _longest, errh) < 0 ? -1 : _ring.bind(0, errh);
+  }
 
   unsigned appetite() override {
     const OptionalLock::Guard guard(_lock);
@@ -154,6 +174,7 @@ class ToDevice final : public Drain {
 
   String _device;
   PacketRing _ring;
+  Predecessor<ToDevice> _predecessor;
   unsigned _head = 0, _oldest = 0, _waiting = 0;
   unsigned _burst = default_burst, _mtu = 0, _longest = 0;
   OptionalLock _lock;

@@ -7,17 +7,24 @@
 
 namespace flowkeel::driver {
 
-String Graph::unparse() const {
+String Graph::unparse(bool landmarks) const {
   StringAccum text;
+  const auto mark = [&](const String& landmark) {
+    if (const int colon = landmark.find_right(':'); landmarks && colon >= 0)
+      text << "# " << landmark.substring(colon + 1) << ' ' << cp_quote(landmark.substring(0, colon)) << '\n';
+  };
   for (const String& package : packages) text << "require(package " << cp_quote(package) << ");\n";
   for (const Node& node : nodes) {
+    mark(node.landmark);
     text << node.name << " :: " << node.class_name;
     if (const String configuration = cp_uncomment(node.configuration)) text << '(' << configuration << ')';
     text << ";\n";
   }
-  for (const Edge& edge : edges)
+  for (const Edge& edge : edges) {
+    mark(edge.landmark);
     text << nodes[edge.from].name << " [" << edge.from_port << "] -> [" << edge.to_port << "] "
          << nodes[edge.to].name << ";\n";
+  }
   return text.take_string();
 }
 

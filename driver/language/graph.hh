@@ -22,8 +22,8 @@ struct Graph {
   Vector<Node> nodes;
   Vector<Edge> edges;
 
-  /// As a file that reads back to the same graph.
-  String unparse() const;
+  /// As a file that reads back to the same graph; with `landmarks`, to the same files and lines too.
+  String unparse(bool landmarks = false) const;
 };
 
 /// Past these, a graph is refused. All but the first two count what compounds and variables expand to.

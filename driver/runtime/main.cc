@@ -1,15 +1,15 @@
 // flowkeel-click: reads a graph, runs it, and prints the handlers that were asked for.
 #include <fnmatch.h>
-#include <pthread.h>
 
-#include <click/confparse.hh>
+#include <click/master.hh>
 #include <csignal>
 
 #include "driver/api/clock.hh"
 #include "driver/dpdk/eal.hh"
 #include "driver/runtime/options.hh"
 #include "driver/runtime/registry.hh"
-#include "driver/runtime/router_thread.hh"
+#include "driver/runtime/succession.hh"
+#include "driver/runtime/threads.hh"
 
 using namespace flowkeel::driver;
 
@@ -41,41 +41,7 @@ std::optional<Graph> load_graph(const Options& options, ErrorHandler* errh) {
   for (const String& folders : options.search_paths) Registry::instance().add_search_path(folders);
   const auto source = options.expression ? Source{"config", *options.expression}
                                          : read_source(options.file.value_or("-"), errh);
-  auto graph = source ? read_graph(*source, options.definitions, Registry::instance(), errh) : std::nullopt;
-  if (!graph) return std::nullopt;
-
-  int count = 0;
-  const auto add_socket = [&](const char* flag, const String& configuration) {
-    graph->nodes.push_back(
-        {"click_driver@@ControlSocket" + String(count++), "ControlSocket", configuration, flag});
-  };
-  for (const String& port : options.tcp_ports)
-    add_socket("-p", "TCP, " + cp_quote(port) + ", LOCALHOST true");
-  for (const String& path : options.unix_sockets) add_socket("-u", "UNIX, " + cp_quote(path));
-  return graph;
-}
-
-bool run_threads(Master& master, bool on_dpdk_cores, ErrorHandler* errh) {
-  if (on_dpdk_cores) {
-    const auto run = [](int id, void* shared) { static_cast<Master*>(shared)->thread(id)->run(); };
-    run_on_dpdk_cores(master.nthreads(), run, &master);
-    return true;
-  }
-  Vector<pthread_t> workers;
-  for (int id = 1; id < master.nthreads() && !master.stopping(); ++id) {
-    const auto run = [](void* thread) -> void* {
-      static_cast<RouterThread*>(thread)->run();
-      return nullptr;
-    };
-    if (const int failure = pthread_create(&workers.emplace_back(), nullptr, run, master.thread(id))) {
-      errh->error("cannot start thread %d: %s", id, strerror(failure));
-      workers.pop_back();
-      master.stop();
-    }
-  }
-  master.thread(0)->run();
-  for (const pthread_t worker : workers) pthread_join(worker, nullptr);
-  return workers.size() == master.nthreads() - 1;
+  return source ? read_graph(*source, options.definitions, Registry::instance(), errh) : std::nullopt;
 }
 
 struct Reading {
@@ -84,7 +50,7 @@ struct Reading {
   const Handler* handler;
 };
 
-/// What the -h flags name. They are found before the run, so that a misspelling does not waste it.
+/// What the -h flags name. They are looked for before the run too, so that a misspelling does not waste it.
 std::optional<Vector<Reading>> find_readings(const Router& router, const Vector<String>& requests,
                                              ErrorHandler* errh) {
   Vector<Reading> readings;
@@ -124,21 +90,25 @@ bool print_readings(const Vector<Reading>& readings, ErrorHandler* errh) {
 bool run_graph(const Options& options, Graph graph, int nthreads, ErrorHandler* errh) {
   Master master(nthreads);
   const StopOnSignal signals(master);
-  Router router(&master, std::move(graph));
-  if (router.configure(errh) < 0) return false;
+  Succession routers(master, options, std::move(graph));
+  if (routers.current().configure(errh) < 0) return false;
   if (options.action == Options::check) return true;
-  if (router.initialize(errh) < 0) return false;
-  const auto readings = find_readings(router, options.handlers, errh);
-  if (!readings) return false;
-  if (options.action == Options::run && router.nelements() && !run_threads(master, dpdk_started(), errh))
+  if (routers.current().initialize(errh) < 0) return false;
+  if (!find_readings(routers.current(), options.handlers, errh)) return false;
+  const bool has_work = routers.current().nelements() || options.allow_hotswap;
+  if (options.action == Options::run && has_work &&
+      !run_threads(
+          master, [&] { routers.swap(); }, errh))
     return false;
-  return print_readings(*readings, errh);
+  const auto readings = find_readings(routers.current(), options.handlers, errh);
+  return readings && print_readings(*readings, errh);
 }
 
 bool run_driver(const Options& options, ErrorHandler* errh) {
   if (options.simulate_time) clock::simulate();
   std::optional<Graph> graph = load_graph(options, errh);
   if (!graph) return false;
+  if (options.action == Options::flatten) return fputs(graph->unparse(true).c_str(), stdout) >= 0;
 
   int nthreads = std::max(options.threads, 1);
   if (options.eal_arguments && options.action != Options::check) {

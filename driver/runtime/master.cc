@@ -29,6 +29,11 @@ void Master::stop() {
   for (RouterThread* thread : _threads) thread->selector().interrupt();
 }
 
+void Master::recall() {
+  __atomic_store_n(&_recalled, true, __ATOMIC_SEQ_CST);
+  for (RouterThread* thread : _threads) thread->selector().interrupt();
+}
+
 Master::Exclusive::Exclusive(Master* master) : _master(master && master->nthreads() > 1 ? master : nullptr) {
   if (!_master || exclusive_depth++) return;
   // While it queues, this thread counts as paused. Otherwise two that asked at once would wait for each other.

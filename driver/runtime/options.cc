@@ -21,6 +21,8 @@ Runs the Click graph in FILE, or on standard input.
   -h, --handler ELEMENT.H  Print a read handler after the run. ELEMENT may be a pattern or a class.
   -q, --quit               Initialize the graph but do not run it.
       --check              Parse and configure the graph. Opens no device or socket.
+      --flatten            Print the graph with its libraries, compounds and variables expanded.
+  -R, --allow-reconfigure  Let a write to the `hotconfig` handler replace the running graph.
       --simtime            Simulate time: skip to the next timer when idle.
   -C, --clickpath FOLDERS  Look here for packages and libraries, before $CLICKPATH.
       --dpdk EAL... --     Start DPDK with these arguments, and run a thread on each of its cores.
@@ -31,7 +33,7 @@ Runs the Click graph in FILE, or on standard input.
 namespace {
 
 constexpr int most_threads = 256;
-enum LongOnly { check_option = 256, simtime_option, help_option };
+enum LongOnly { check_option = 256, flatten_option, simtime_option, help_option };
 
 constexpr option long_options[] = {
     {"file", required_argument, nullptr, 'f'},
@@ -42,6 +44,7 @@ constexpr option long_options[] = {
     {"handler", required_argument, nullptr, 'h'},
     {"quit", no_argument, nullptr, 'q'},
     {"check", no_argument, nullptr, check_option},
+    {"flatten", no_argument, nullptr, flatten_option},
     {"simtime", no_argument, nullptr, simtime_option},
     {"clickpath", required_argument, nullptr, 'C'},
     {"allow-reconfigure", no_argument, nullptr, 'R'},
@@ -94,7 +97,10 @@ void take_option(Options& options, int option, ErrorHandler* errh) {
     case 'C':
       return options.search_paths.push_back(optarg);
     case 'R':
-      errh->error("-R (--allow-reconfigure) is not supported: this driver cannot hot-swap a graph");
+      options.allow_hotswap = true;
+      return;
+    case flatten_option:
+      options.action = Options::flatten;
       return;
     case simtime_option:
       options.simulate_time = true;

@@ -5,14 +5,14 @@
 namespace flowkeel::driver {
 
 struct Options {
-  enum Action { run, check, initialize_only, show_help, show_version };
+  enum Action { run, flatten, check, initialize_only, show_help, show_version };
 
   Action action = run;
   std::optional<String> file, expression;
   Vector<Definition> definitions;
   int threads = 0;  // 0 if not given
   Vector<String> tcp_ports, unix_sockets, handlers, search_paths;
-  bool simulate_time = false;
+  bool simulate_time = false, allow_hotswap = false;
   std::optional<Vector<String>> eal_arguments;
 };
 

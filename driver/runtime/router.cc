@@ -50,8 +50,11 @@ struct Router::Private {
   Vector<std::pair<Element*, StopHook>> stop_hooks;
 };
 
-Router::Router(Master* master, Graph graph)
-    : _master(master), _root(new RootElement), _private(new Private(this, std::move(graph))) {
+Router::Router(Master* master, Graph graph, Router* hotswap_router)
+    : _master(master),
+      _hotswap_router(hotswap_router),
+      _root(new RootElement),
+      _private(new Private(this, std::move(graph))) {
   _root->_router = this;
   add_global_handlers(_root);
   _private->stop_task.initialize(_root, false);
@@ -77,7 +80,7 @@ Router::~Router() {
   for (auto element = order.rbegin(); element != order.rend(); ++element)
     (*element)->cleanup(_initialized ? Element::CLEANUP_ROUTER_INITIALIZED
                                      : _private->stages[(*element)->eindex()]);
-  for (int id = 0; id < _master->nthreads(); ++id) _master->thread(id)->selector().remove_all(this);
+  for (int id = 0; id < _master->nthreads(); ++id) _master->thread(id)->selector().extract(this);
   for (auto element = order.rbegin(); element != order.rend(); ++element) delete *element;
   delete _private;
   delete _root;
@@ -113,6 +116,16 @@ int Router::initialize(ErrorHandler* errh) {
   }
   _initialized = true;
   return 0;
+}
+
+void Router::take_state(ErrorHandler* errh) {
+  for (Element* element : _private->configure_order)
+    if (Element* old = element->hotswap_element())
+      run_step(element, "take_state", errh, [&](ErrorHandler* own) {
+        element->take_state(old, own);
+        return 0;
+      });
+  _hotswap_router = nullptr;
 }
 
 const Graph& Router::graph() const { return _private->graph; }

@@ -33,7 +33,7 @@ void RouterThread::run() {
   // Scripts start from timers, and should get to act before the first packet.
   run_timers(driver_clock::refresh());
   Timestamp next_poll;
-  while (!_master->stopping()) {
+  while (!_master->stopping() && !_master->recalled()) {
     if (unlikely(_pause_wanted.load(std::memory_order_relaxed))) {
       _working.unlock();
       const std::lock_guard resumed(_exclusive);
@@ -57,6 +57,20 @@ void RouterThread::run() {
 
   _working.unlock();
   _current = nullptr;
+}
+
+RouterThread::Work RouterThread::suspend(const Router* router) {
+  Work work{{}, _timers.extract(router), _selector.extract(router)};
+  for (Task* task : _tasks)
+    if (task->element()->router() == router) work.tasks.push_back(task);
+  for (Task* task : work.tasks) remove_task(task);
+  return work;
+}
+
+void RouterThread::resume(const Work& work) {
+  for (Task* task : work.tasks) add_task(task);
+  for (Timer* timer : work.timers) _timers.schedule(timer, timer->expiry_steady());
+  for (const auto& watch : work.watches) _selector.add(watch.fd, watch.mask, watch.element);
 }
 
 bool RouterThread::has_scheduled_task() const {

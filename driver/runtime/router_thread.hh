@@ -15,7 +15,7 @@ class RouterThread {
   int thread_id() const { return _id; }
   Master* master() const { return _master; }
 
-  /// Returns once the master stops.
+  /// Returns once the master stops or recalls its threads.
   void run();
   /// Call after giving the thread work, in case it sleeps.
   void wake();
@@ -23,6 +23,16 @@ class RouterThread {
   // Only before run(), from the thread itself, or under a Master::Exclusive.
   void add_task(Task* task) { _tasks.push_back(task); }
   void remove_task(Task* task) { std::erase(_tasks, task); }
+
+  /// One router's share of the thread.
+  struct Work {
+    Vector<Task*> tasks;
+    Vector<Timer*> timers;
+    Vector<flowkeel::driver::Selector::Watch> watches;
+  };
+  /// None of it runs until it is resumed.
+  Work suspend(const Router* router);
+  void resume(const Work& work);
 
   flowkeel::driver::TimerHeap& timers() { return _timers; }
   flowkeel::driver::Selector& selector() { return _selector; }

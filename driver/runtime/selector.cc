@@ -38,10 +38,13 @@ int Selector::remove(int fd, int mask, const Element* element) {
   return -1;
 }
 
-void Selector::remove_all(const Router* router) {
+Vector<Selector::Watch> Selector::extract(const Router* router) {
   const std::lock_guard lock(_mutex);
-  std::erase_if(_watches, [router](const Watch& watch) { return watch.element->router() == router; });
+  Vector<Watch> extracted;
+  for (const Watch& watch : std::exchange(_watches, {}))
+    (watch.element->router() == router ? extracted : _watches).push_back(watch);
   _changed = true;
+  return extracted;
 }
 
 bool Selector::wait(const timespec* timeout) {

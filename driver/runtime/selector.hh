@@ -12,12 +12,18 @@ namespace flowkeel::driver {
 
 class Selector {
  public:
+  struct Watch {
+    int fd, mask;
+    Element* element;
+  };
+
   Selector();
 
   /// From any thread. Fails if another element watches `fd` for the same event.
   int add(int fd, int mask, Element* element);
   int remove(int fd, int mask, const Element* element);
-  void remove_all(const Router* router);
+  /// Removes and returns all the watches of one router's elements.
+  Vector<Watch> extract(const Router* router);
 
   bool empty() const { return _polled.size() == 1 && !_changed.load(std::memory_order_relaxed); }
   /// Returns whether a descriptor is ready. A null timeout never ends.
@@ -28,10 +34,6 @@ class Selector {
   void interrupt() const;
 
  private:
-  struct Watch {
-    int fd, mask;
-    Element* element;
-  };
   int current_mask(const Watch& watch);
 
   FileDescriptor _wakeup;

@@ -1,5 +1,7 @@
 #include "driver/runtime/timer_heap.hh"
 
+#include <algorithm>
+
 namespace flowkeel::driver {
 
 bool TimerHeap::earlier(const Timer* a, const Timer* b) {
@@ -47,6 +49,16 @@ void TimerHeap::schedule(Timer* timer, Timestamp when) {
 void TimerHeap::remove(Timer* timer) {
   const OptionalLock::Guard guard(_lock);
   if (timer->scheduled()) erase(timer);
+}
+
+Vector<Timer*> TimerHeap::extract(const Router* router) {
+  const OptionalLock::Guard guard(_lock);
+  Vector<Timer*> extracted;
+  for (Timer* timer : _heap)
+    if (timer->element()->router() == router) extracted.push_back(timer);
+  std::sort(extracted.begin(), extracted.end(), earlier);
+  for (Timer* timer : extracted) erase(timer);
+  return extracted;
 }
 
 Timer* TimerHeap::take_due(Timestamp now) {

@@ -17,6 +17,8 @@ class TimerHeap {
   void remove(Timer* timer);
   /// Removes and returns the earliest timer if it is due, or else null.
   Timer* take_due(Timestamp now);
+  /// Removes and returns all the timers of one router's elements, earliest first.
+  Vector<Timer*> extract(const Router* router);
 
  private:
   static bool earlier(const Timer* a, const Timer* b);

@@ -8,7 +8,6 @@ import pytest
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["-R"], "-R (--allow-reconfigure) is not supported"),
         (["-j", "0"], "-j takes a number from 1"),
         (["--nonsense"], "--nonsense"),
         (["other.click"], "more than one graph"),

@@ -5,6 +5,7 @@
 #include "elements/functions/iprewriter.hh"
 #include "elements/functions/monitor.hh"
 #include "elements/functions/nat.hh"
+#include "elements/hotswap/hotswap.hh"
 
 #include <vector>
 
@@ -39,6 +40,7 @@ extern "C" int init_module() {
   add_type<flowkeel::IPRewriter>();
   add_type<flowkeel::Monitor>();
   add_type<flowkeel::NAT>();
+  add_type<flowkeel::HotSwap>();
   return 0;
 }
 

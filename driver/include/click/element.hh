@@ -96,8 +96,11 @@ class Element {
   virtual int initialize(ErrorHandler*) { return 0; }
   virtual void cleanup(CleanupStage) {}
 
-  // For source compatibility: this driver neither hot-swaps nor reconfigures, so it never calls these.
+  /// While a hot-swap is prepared, the element that this one replaces: by default that of the same name, if any.
+  virtual Element* hotswap_element() const;
+  /// Called with hotswap_element() once the whole graph is initialized. No thread runs, and the old element will not.
   virtual void take_state(Element*, ErrorHandler*) {}
+
   virtual bool can_live_reconfigure() const { return false; }
   virtual int live_reconfigure(Vector<String>& conf, ErrorHandler* errh) { return configure(conf, errh); }
 

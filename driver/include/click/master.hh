@@ -19,6 +19,10 @@ class Master {
   /// Makes every thread leave its loop. Safe in a signal handler.
   void stop();
   bool stopping() const { return __atomic_load_n(&_stopping, __ATOMIC_RELAXED); }
+  /// Makes every thread leave its loop, to go back in after end_recall().
+  void recall();
+  void end_recall() { __atomic_store_n(&_recalled, false, __ATOMIC_SEQ_CST); }
+  bool recalled() const { return __atomic_load_n(&_recalled, __ATOMIC_RELAXED); }
 
   /// While one exists, every other router thread waits between tasks. They nest.
   class Exclusive {
@@ -33,5 +37,5 @@ class Master {
 
  private:
   Vector<RouterThread*> _threads;
-  bool _stopping = false;
+  bool _stopping = false, _recalled = false;
 };

@@ -26,6 +26,8 @@ class Router {
   Element* find(const String& name, const Element* context = nullptr, ErrorHandler* errh = nullptr) const;
   static const Handler* handler(const Element* element, const String& name);
   bool initialized() const { return _initialized; }
+  /// The running router that this one is to replace. Null once it has, or if there is none.
+  Router* hotswap_router() const { return _hotswap_router; }
 
   /// Named pointers that elements share. The router does not own what they point to.
   void* attachment(const String& name) const;
@@ -48,10 +50,12 @@ class Router {
   /// Takes a stop request, or returns false to pass it on.
   using StopHook = bool (*)(Element* element);
 
-  Router(Master* master, flowkeel::driver::Graph graph);
+  Router(Master* master, flowkeel::driver::Graph graph, Router* hotswap_router = nullptr);
   /// Checks ports, configures the elements and adds their handlers. Opens nothing.
   int configure(ErrorHandler* errh);
   int initialize(ErrorHandler* errh);
+  /// Has each element take the state of its counterpart in hotswap_router(), which may then be deleted.
+  void take_state(ErrorHandler* errh);
   const flowkeel::driver::Graph& graph() const;
   /// The ports connected to this one.
   const Vector<Endpoint>& peers(const Element* element, bool is_output, int port) const;
@@ -64,6 +68,7 @@ class Router {
   void serve_stop_requests();
 
   Master* _master;
+  Router* _hotswap_router;
   Vector<Element*> _elements;
   Element* _root;
   Private* _private;

@@ -18,8 +18,9 @@ Registry& registry() {
   return *instance;
 }
 
-// Hosts number anonymous elements differently, so "f/Meter@3" becomes "f/Meter@".
-std::string without_numbers(std::string_view name) {
+}  // namespace
+
+std::string State::without_numbers(std::string_view name) {
   std::string result;
   for (char c : name) {
     if (c < '0' || c > '9' || !result.ends_with('@')) result += c;
@@ -27,7 +28,12 @@ std::string without_numbers(std::string_view name) {
   return result;
 }
 
-}  // namespace
+std::vector<State*> State::all_of(const void* router) {
+  std::lock_guard lock(registry().mutex);
+  std::vector<State*> states = registry().states;
+  std::erase_if(states, [&](const State* state) { return state->router_ != router; });
+  return states;
+}
 
 State::~State() {
   std::lock_guard lock(registry().mutex);
@@ -116,7 +122,7 @@ void Claim::take_up(std::span<Partition* const> shards, Partition* shared, std::
     state->partition_ = shards[0];
     state->mutex_ = mutex;
     state->sequencer_ = sequencer;
-    std::string prefix = without_numbers(state->element_.substr(function_.size())) + ".";
+    std::string prefix = State::without_numbers(state->element_.substr(function_.size())) + ".";
     for (const State::Field& field : state->fields_)
       found.push_back({prefix + field.name, field.object, field.shard});
     for (const auto& [name, input] : state->inputs_) inputs.emplace_back(prefix + name, input);

@@ -73,6 +73,7 @@ class State {
 
  private:
   friend class Claim;
+  friend class Carrier;
   static constexpr unsigned kShared = ~0U;
 
   struct Field {
@@ -81,6 +82,10 @@ class State {
     unsigned shard;
   };
 
+  // In the order in which they were opened.
+  static std::vector<State*> all_of(const void* router);
+  // Hosts number anonymous elements differently, so "f/Meter@3" becomes "f/Meter@".
+  static std::string without_numbers(std::string_view name);
   void add(std::string field, Object& object, unsigned shard);
   bool has_shared_fields() const { return std::ranges::count(fields_, kShared, &Field::shard) > 0; }
 

@@ -18,6 +18,11 @@ class HashIndex {
 
   [[nodiscard]] bool allocate(size_t entries);
   size_t memory() const { return pages_.size(); }
+  void swap(HashIndex& other) {
+    std::swap(buckets_, other.buckets_);
+    std::swap(count_, other.count_);
+    pages_.swap(other.pages_);
+  }
 
   void prefetch(uint64_t hash) const { __builtin_prefetch(&buckets_[home(hash)]); }
 

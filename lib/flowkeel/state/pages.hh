@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 
 namespace flowkeel {
 
@@ -17,6 +18,10 @@ class Pages {
   [[nodiscard]] bool allocate(size_t bytes);
   void* data() const { return data_; }
   size_t size() const { return size_; }
+  void swap(Pages& other) {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+  }
 
  private:
   void* data_ = nullptr;

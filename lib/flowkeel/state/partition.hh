@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,6 +34,7 @@ class Object {
 
  protected:
   friend class Partition;
+  friend class Carrier;
 
   virtual uint64_t schema() const = 0;
   // No slot at or above this is in use.
@@ -59,6 +61,14 @@ class Object {
   // Soft state that a replay must nevertheless start from. It is saved when a snapshot ends.
   virtual uint64_t bookmark() const { return 0; }
   virtual void set_bookmark(uint64_t) {}
+
+  // For a hot-swap (see carry.hh): the schema, less whatever take_over() can adapt, such as a capacity.
+  virtual uint64_t shape() const { return schema(); }
+  // Replaces this object's contents by those of `old`, which has the same shape and is not used again. Returns how
+  // many slots could not be kept.
+  virtual uint64_t take_over(Object& old);
+  // Gives `take` all of `old`, a part at a time, as write_changes() has it.
+  static void read_whole(Object& old, const std::function<void(Reader&)>& take);
 
  private:
   Partition* partition_;

@@ -6,6 +6,8 @@
 #include <flowkeel/state/partition.hh>
 #include <flowkeel/state/slot_set.hh>
 
+#include <typeinfo>
+
 namespace flowkeel {
 
 inline constexpr uint32_t kLargestTable = 1 << 27;
@@ -218,6 +220,32 @@ class Table : public Object {
 
   void expire() override { sweep(std::min(kSweep, used_.extent() / 64 + 16)); }
 
+  uint64_t shape() const override { return codec::schema<Record>(hash_text("table")); }
+
+  uint64_t take_over(Object& old) override {
+    // Addresses, because two versions of a package may give one name to different layouts.
+    if (&typeid(old) == &typeid(*this) && static_cast<Table&>(old).capacity_ == capacity_) {
+      swap_contents(static_cast<Table&>(old));
+      return 0;
+    }
+    clear();
+    uint64_t lost = 0;
+    read_whole(old, [&](Reader& in) {
+      for (auto count = in.get<uint32_t>(); count > 0; count--) {
+        in.get<uint32_t>();  // its former slot
+        if (size() < capacity_) {
+          apply_slot(used_.lowest_free(), in);
+          continue;
+        }
+        in.get<Millis>();
+        in.get<Millis>();
+        codec::read<Record>(in);
+        lost++;
+      }
+    });
+    return lost;
+  }
+
  private:
   static constexpr uint32_t kErased = 1U << 31;
   static constexpr uint32_t kSweep = 1024;
@@ -286,6 +314,15 @@ class Table : public Object {
     }
     if (!used_.contains(at)) link(at, record);
     slot.record = record;
+  }
+
+  void swap_contents(Table& other) {
+    std::swap(slots_, other.slots_);
+    std::swap(seed_, other.seed_);
+    std::swap(swept_, other.swept_);
+    std::swap(used_, other.used_);
+    index_.swap(other.index_);
+    pages_.swap(other.pages_);
   }
 
   void sweep(uint32_t slots) {
