@@ -15,7 +15,7 @@ class FunctionStatus(BaseModel):
 
 
 class MoveStatus(BaseModel):
-    function: str
+    function: str = Field(description="Under rollback, the role: master or logger.")
     source: str = Field(description="The node that gives up its role.")
     target: str = Field(description="The node that takes it.")
 
@@ -33,6 +33,12 @@ class ChainStatus(BaseModel):
     spares: list[str]
     problems: list[str] = Field(description="Why the chain is not protected or not forwarding.")
     move: MoveStatus | None = Field(default=None, description="The planned move in progress.")
+    master: str | None = Field(default=None, description="Under rollback, the node that runs the functions.")
+    logger: str | None = Field(default=None, description="Under rollback, the node that holds the logs.")
+    backup: str | None = Field(default=None, description="Under rollback, the spare that would take over.")
+    diverged: int = Field(default=0, description="How often a replay has differed from the first run.")
+    quarantined: int = Field(default=0, description="Packets that were set aside for crashing two masters.")
+    warnings: list[str] = Field(default=[], description="What deserves a look, but costs no protection.")
 
     @property
     def ready(self) -> bool:
@@ -55,7 +61,7 @@ class NodeStatus(BaseModel):
     chains: list[str] = Field(description="The chains that have admitted it.")
     problems: list[str] = Field(description="Why a chain's router does not run here, or has not left.")
     drained: bool = Field(default=False, description="It is given no roles, and loses those that it has.")
-    roles: int = Field(default=0, description="How many functions it runs or holds a copy of.")
+    roles: int = Field(default=0, description="The functions, or rollback chains, that it runs or holds.")
 
 
 class Status(BaseModel):
@@ -119,6 +125,7 @@ class Verdict(BaseModel):
     )
     functions: list[FunctionVerdict]
     problems: list[str] = Field(description="Why it is not safe.")
+    warnings: list[str] = Field(default=[], description="What deserves a look, but is no danger now.")
 
 
 class SwitchoverRequest(BaseModel):

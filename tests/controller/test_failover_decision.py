@@ -4,10 +4,11 @@ import random
 
 import pytest
 
-from flowkeel.control.failover import GRACE, URGENT_BACKOFF
 from flowkeel.control.layout import RouterEvent
+from flowkeel.control.machine import GRACE, URGENT_BACKOFF
 
-from .world import World, inflict
+from .network import inflict
+from .world import World
 
 
 def test_replicas_follow_their_head_round_the_ring():

@@ -10,7 +10,8 @@ from flowkeel.control.moves import HANDOVER_STALL, STALL
 from flowkeel.control.placement import first_layout
 from flowkeel.errors import ConflictError
 
-from .world import World, inflict
+from .network import inflict
+from .world import World
 
 
 def handing_over(world):

@@ -1,10 +1,12 @@
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 from flowkeel.chain.loader import load_chain
 from flowkeel.control.layout import Group, Layout, Move, Reason
+from flowkeel.control.rollback.layout import Logger, Master, RollbackLayout
 from flowkeel.control.store import MIGRATIONS, Revision, Store, StoredChain
 from flowkeel.errors import ConflictError, UnavailableError
 
@@ -72,6 +74,46 @@ def test_a_store_of_the_first_version_learns_of_drained_nodes(tmp_path, revision
     with closing(Store(tmp_path / "store.db")) as store:
         assert (store.drained(), store.chains()[0].layout) == ({"n1"}, moving)
         assert len(store.history("campus", 10)) == 4
+
+
+def test_a_store_from_before_rollback_opens_whole(tmp_path, root):
+    spec = """{"name":"edge","protection":{"mode":"chain","failures":1,"degraded":"serve","profile":"default",
+        "authenticate":false},"inside":{"interface":"lan","address":["198.18.1.254/24"],"gateway":null,
+        "routes":[],"mtu":1500,"vlan":null},"outside":{"interface":"wan","address":["198.18.2.254/24"]},
+        "functions":[{"name":"fw","type":"firewall","rules":"edge.rules"},{"name":"mon","type":"monitor"},
+        {"name":"nat","type":"nat"}],"fabric":{"interface":"fabric"},"nodes":[],"shards":1,"threads":{}}"""
+    layout = """{"version":1,"epoch":3,"min_replicas":0,"nodes":[],"move":null,"functions":[{"name":"fw",
+        "head":"n2","term":2,"fresh":false,"replicas":[],"learners":[],"former":"n1"}]}"""
+    bundle = load_chain(root / "conf/edge.yaml").bundle
+    Store(tmp_path / "store.db", MIGRATIONS[:2]).close()
+    with closing(sqlite3.connect(tmp_path / "store.db")) as db, db:
+        db.execute("INSERT INTO blobs VALUES ('x', ?)", [bundle.files["edge.rules"]])
+        db.execute("INSERT INTO chains VALUES ('edge', 1, 3, ?, 0, 0)", [layout])
+        db.execute(
+            "INSERT INTO revisions VALUES ('edge', 1, 'd', ?, ?, 7640, NULL, 1)",
+            [spec, '{"edge.rules": "x"}'],
+        )
+    with closing(Store(tmp_path / "store.db")) as store:
+        (stored,) = store.chains()
+    assert stored.revision.bundle == bundle
+    assert stored.layout == Layout(
+        epoch=3, functions=[Group(name="fw", head="n2", term=2, fresh=False, former="n1")]
+    )
+    with pytest.raises(ConflictError, match="newer Flowkeel"):
+        Store(tmp_path / "store.db", MIGRATIONS[:2])
+
+
+def test_what_is_known_of_a_rollback_chains_copies_survives_a_restart(tmp_path, revision):
+    revision = replace(revision, bundle=revision.bundle.with_protection(mode="rollback", failures=1))
+    roles = {"master": Master(node="n1", term=1, fresh=True), "logger": Logger(node="n2", since=1)}
+    first = RollbackLayout(epoch=1, snapshot_ms=100, **roles)
+    later = first.with_logger(stored=True, quarantined=1)
+    with closing(Store(tmp_path / "store.db")) as store:
+        store.add_revision(revision, first, WHY)
+        store.update_layout("campus", later, [WHY])
+    with closing(Store(tmp_path / "store.db")) as store:
+        assert store.chains() == [StoredChain(revision, later, paused=False)]
+        assert [entry.epoch for entry in store.history("campus", 10)] == [1, 1]
 
 
 def test_a_failed_migration_changes_nothing(path):

@@ -1,4 +1,4 @@
-"""Composes the Click graph of one node. docs/chain-node.md describes its elements.
+"""Composes the Click graph of one node. docs/chain-node.md and rollback-node.md describe its elements.
 
 Every value that enters a graph has passed the model's patterns or is named by its hash, so none needs quoting
 against the Click language. Paths are relative to the directory in which the router runs.
@@ -15,6 +15,11 @@ from flowkeel.chain.model import Chain, ClickFunction, Firewall, Location, Monit
 from flowkeel.hosts import EVENTS_FILE, KEY_FILE, HostKind
 
 FIRST_FABRIC_PORT = 7640
+
+# A function's name has no capital letter, so it cannot be one of these.
+_ROLLBACK_PARTS = """
+InLog :: InputLogger(node);  OutLog :: OutputLogger(node);  // The logger's part.
+From :: FromLogger(node);  To :: ToLogger(node);  // The master's part."""
 
 
 @dataclass(frozen=True)
@@ -53,21 +58,17 @@ def compose(bundle: Bundle, node: NodeFacts, port: int = FIRST_FABRIC_PORT) -> G
     parts: list[tuple[Location, str]] = [((), _preamble(chain, node))]
     packages = {path: location for location, path in chain.files().items() if "packages" in location}
     parts += [(where, f"require(package {PurePosixPath(path).stem});") for path, where in packages.items()]
-    parts.append(((), "\n// Replication, failure detection, and forwarding between nodes."))
-    parts.append((("protection",), _chain_node(chain, node, port)))
-    parts.append(
-        ((), "\n// The addresses that neighbours use. They move with the first and the last function.")
-    )
+    parts.append(((), "\n// Protection, failure detection, and forwarding between nodes."))
+    parts.append((("protection",), _node(chain, node, port)))
+    parts.append(((), "\n// The addresses that neighbours use. They move from node to node."))
     parts += [((name,), _gateway(chain, name, side, node)) for name, side in chain.sides.items()]
-    parts.append(((), "\n// The functions. Each is dormant unless this node is its head."))
+    parts.append(((), "\n// The functions. Each is dormant unless this node is the one to run it."))
     parts += _declarations(bundle)
     parts.append(((), "\n// Devices.\n" + _devices(chain, node)))
     parts.append(
         ((), "\n// Port 0 of a function carries traffic from inside to outside, and port 1 the reverse.")
     )
-    parts += [
-        (("functions", i), _connections(i, function.name)) for i, function in enumerate(chain.functions)
-    ]
+    parts += _connections(chain)
     lines = [(location, line) for location, text in parts for line in text.split("\n")]
     return Graph("".join(f"{line}\n" for _, line in lines), tuple(location for location, _ in lines))
 
@@ -80,17 +81,20 @@ def _preamble(chain: Chain, node: NodeFacts) -> str:
     return text if node.host == "bundled" else text + "\nrequire(package flowkeel);"
 
 
-def _chain_node(chain: Chain, node: NodeFacts, port: int) -> str:
+def _node(chain: Chain, node: NodeFacts, port: int) -> str:
     functions = " ".join(function.name for function in chain.functions)
     ether = node.ethers[chain.fabric.interface]
     key = [f'KEY_FILE "{KEY_FILE}"'] if chain.protection.authenticate else []
-    return _element(
-        "node :: ChainNode",
+    rollback = chain.protection.mode == "rollback"
+    declaration = _element(
+        f"node :: {'RollbackNode' if rollback else 'ChainNode'}",
         [f"CHAIN {chain.name}", f"NODE {node.name}", f"FUNCTIONS {functions}"],
         ["INSIDE inside", "OUTSIDE outside", *([f"SHARDS {chain.shards}"] if chain.shards > 1 else [])],
         [f"ETHER {ether}", f"IP {node.fabric_ip}", f"PORT {port}", f"MTU {_fabric_mtu(node)}"],
         [f"DETECT {chain.protection.detect_ms}", f'EVENTS "{EVENTS_FILE}"', *key],
+        [f"LOG_LIMIT {chain.protection.log_limit_mib}"] if rollback else [],
     )
+    return declaration + (_ROLLBACK_PARTS if rollback else "")
 
 
 def _fabric_mtu(node: NodeFacts) -> int:
@@ -138,6 +142,7 @@ def _builtin(bundle: Bundle, function: Firewall | Monitor | Nat) -> str:
 def _devices(chain: Chain, node: NodeFacts) -> str:
     inside, outside, fabric = chain.inside, chain.outside, chain.fabric.interface
     receive_fabric = _from_device(fabric, _fabric_mtu(node), node.host, promiscuous=False)
+    rollback = chain.protection.mode == "rollback"
     lines = []
     if inside.interface == outside.interface:
         lines = [
@@ -150,8 +155,10 @@ def _devices(chain: Chain, node: NodeFacts) -> str:
         else:
             source = _from_device(side.interface, side.mtu, node.host)
             sink = _to_device(side.interface, node.host)
-        lines.append(f"{source} -> [0]{name}[0] -> [{port}]node[{port}] -> [1]{name}[1] -> {sink};")
-    lines.append(f"{receive_fabric} -> [2]node[2] -> {_to_device(fabric, node.host)};")
+        middle = f"[{port}]InLog;  OutLog[{port}]" if rollback else f"[{port}]node[{port}]"
+        lines.append(f"{source} -> [0]{name}[0] -> {middle} -> [1]{name}[1] -> {sink};")
+    middle = "node" if rollback else "[2]node[2]"
+    lines.append(f"{receive_fabric} -> {middle} -> {_to_device(fabric, node.host)};")
     return "\n".join(lines)
 
 
@@ -168,9 +175,21 @@ def _to_device(interface: str, host: HostKind) -> str:
     return f"Queue(4096) -> ToDevice({interface}, METHOD LINUX, BURST 32)"
 
 
-def _connections(index: int, name: str) -> str:
-    out, back = 3 + 2 * index, 4 + 2 * index
-    return f"node[{out}] -> [0]{name}[0] -> [{out}]node;  node[{back}] -> [1]{name}[1] -> [{back}]node;"
+def _connections(chain: Chain) -> Iterator[tuple[Location, str]]:
+    """A line for each function, so that a fault in its ports is traced to it."""
+    names = [function.name for function in chain.functions]
+    for index, name in enumerate(names):
+        if chain.protection.mode == "rollback":
+            before = f"{names[index - 1]}[0]" if index else "From[0]"
+            after = f"[1]{names[index - 1]}" if index else "[1]To"
+            line = f"{before} -> [0]{name};  {name}[1] -> {after};"
+            line += f"  {name}[0] -> [0]To;  From[1] -> [1]{name};" if name == names[-1] else ""
+        else:
+            out, back = 3 + 2 * index, 4 + 2 * index
+            line = (
+                f"node[{out}] -> [0]{name}[0] -> [{out}]node;  node[{back}] -> [1]{name}[1] -> [{back}]node;"
+            )
+        yield ("functions", index), line
 
 
 def _keywords(**values: object) -> list[str]:

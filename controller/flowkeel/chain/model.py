@@ -110,29 +110,27 @@ class Model(BaseModel):
 
 
 class Protection(Model):
-    mode: Literal["chain", "none"] = "chain"
+    mode: Literal["chain", "rollback", "none"] = "chain"
     failures: Annotated[int, Field(ge=0, lt=MAX_NODES)] = 1
     degraded: Literal["serve", "stall"] = "serve"
     profile: Literal["default", "fast", "relaxed"] = "default"
     authenticate: bool = False
-
-    @validator(mode="before")
-    @classmethod
-    def _no_rollback(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("mode") == "rollback":
-            raise NestedError("rollback recovery is not available yet; use 'chain' or 'none'", "mode")
-        return data
+    snapshot_ms: Annotated[int, Field(ge=1, le=60_000)] = 100
+    log_limit_mib: Annotated[int, Field(ge=1, le=4096)] = 64
 
     @validator(mode="after")
     def _protects_something(self) -> Self:
-        if self.mode == "chain" and self.failures == 0:
+        if self.mode != "none" and self.failures == 0:
             raise NestedError("must be at least 1; for no protection, say 'mode: none'", "failures")
+        if self.mode == "rollback" and self.failures > 1:
+            message = "rollback keeps two copies, the master's and the logger's, so it survives one failure"
+            raise NestedError(f"{message}; for more, say 'mode: chain'", "failures")
         return self
 
     @property
     def replicas(self) -> int:
         """How many copies each function has beside its head's."""
-        return self.failures if self.mode == "chain" else 0
+        return 0 if self.mode == "none" else self.failures
 
     @property
     def detect_ms(self) -> int:

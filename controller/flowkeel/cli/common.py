@@ -73,8 +73,16 @@ def print_chain(chain: "ChainStatus") -> None:
         for function in chain.functions
     ]
     print_table(("FUNCTION", "ACTIVE", "REPLICAS", "LAG"), rows)
+    if chain.master:
+        print(f"master: {chain.master}, logger: {chain.logger}, backup: {chain.backup or 'none'}")
     print(f"spares: {', '.join(chain.spares) or 'none'}")
     if move := chain.move:
         print(f"moving: {move.function}, from {move.source} to {move.target}")
-    for problem in chain.problems:
+    print_findings(chain.problems, chain.warnings)
+
+
+def print_findings(problems: Sequence[str], warnings: Sequence[str]) -> None:
+    for problem in problems:
         print(f"problem: {problem}")
+    for warning in warnings:
+        print(f"warning: {warning}")

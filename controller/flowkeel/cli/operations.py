@@ -4,7 +4,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowkeel.cli.common import Json, connect, only_chain, print_chain, print_json, print_table
+from flowkeel.cli.common import (
+    Json,
+    connect,
+    only_chain,
+    print_chain,
+    print_findings,
+    print_json,
+    print_table,
+)
 from flowkeel.errors import FlowkeelError, InputError
 
 if TYPE_CHECKING:
@@ -36,11 +44,11 @@ def switchover(
         list[str], typer.Argument(metavar="[CHAIN] FUNCTION", help="CHAIN is needed if there are several.")
     ],
     to: Annotated[
-        str | None, typer.Option(metavar="NODE", help="Where to; else one of its replicas.")
+        str | None, typer.Option(metavar="NODE", help="Where to; else a replica, or the backup.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Move a function to another node, without losing a packet."""
+    """Move a function to another node, without losing a packet. Under rollback, all move together."""
     chain, function = _chain_and(names, "FUNCTION")
     client = connect()
     moved = client.switchover(only_chain(client, chain), function, to)
@@ -109,5 +117,4 @@ def _print_verdict(verdict: "Verdict") -> None:
         for copy in function.copies
     ]
     print_table(("FUNCTION", "NODE", "ROLE", "HASH", "LAG"), rows)
-    for problem in verdict.problems:
-        print(f"problem: {problem}")
+    print_findings(verdict.problems, verdict.warnings)

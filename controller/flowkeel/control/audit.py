@@ -4,6 +4,9 @@ import asyncio
 import secrets
 import time
 
+from flowkeel.control.failover import Failover
+from flowkeel.control.rollback import health
+from flowkeel.control.rollback.failover import RollbackFailover
 from flowkeel.control.runner import ChainRunner
 from flowkeel.control.verdict import judge, worth_waiting
 from flowkeel.schema import Verdict
@@ -13,7 +16,22 @@ _POLL = 0.05
 
 
 async def verify(runner: ChainRunner) -> Verdict:
-    machine = runner.machine
+    if isinstance(runner.machine, RollbackFailover):
+        return await _await_snapshot(runner, runner.machine)
+    assert isinstance(runner.machine, Failover)
+    return await _compare_copies(runner, runner.machine)
+
+
+async def _await_snapshot(runner: ChainRunner, machine: RollbackFailover) -> Verdict:
+    began = time.monotonic()
+    while True:
+        runner.probe()
+        await asyncio.sleep(_POLL)
+        if verdict := health.judge(machine, runner.status(), began, time.monotonic()):
+            return verdict
+
+
+async def _compare_copies(runner: ChainRunner, machine: Failover) -> Verdict:
     async with runner.auditing:  # A head runs one audit at a time.
         deadline = time.monotonic() + _TIMEOUT
         audited, audit, epoch, since = None, 0, 0, 0.0

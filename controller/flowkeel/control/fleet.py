@@ -5,10 +5,12 @@ import logging
 import re
 import time
 from collections.abc import Coroutine
+from typing import Any
 
 from flowkeel.control.link import AgentLink, Inventory
+from flowkeel.control.machine import Machine
 from flowkeel.control.runner import ChainRunner
-from flowkeel.control.store import Store
+from flowkeel.control.store import Store, StoredChain
 from flowkeel.errors import FlowkeelError, NotFoundError
 from flowkeel.names import NAME, NAME_RULE
 from flowkeel.schema import NodeStatus
@@ -23,15 +25,29 @@ class Fleet:
     def __init__(self, store: Store, token: str) -> None:
         self.links: dict[str, AgentLink] = {}
         self.drained = store.drained()
-        self.runners = {
-            s.revision.chain.name: ChainRunner(s, store, self.links, self.drained) for s in store.chains()
-        }
+        self.runners: dict[str, ChainRunner] = {}
         self.on_trial: set[str] = set()
         """Deployments that an `apply` has started and not yet stored."""
         self._store = store
         self._token = token
         self._tasks: set[asyncio.Task[None]] = set()
         self._starting: set[tuple[AgentLink, str]] = set()
+        for stored in store.chains():
+            self.run(stored)
+
+    def run(self, stored: StoredChain) -> ChainRunner:
+        """Takes charge of a chain, in place of any earlier revision."""
+        name = stored.revision.chain.name
+        if old := self.runners.get(name):
+            old.retire()
+        self.runners[name] = ChainRunner(
+            stored, self._store, self.links, self.drained, lambda: self.others(name)
+        )
+        return self.runners[name]
+
+    def others(self, name: str) -> list[Machine[Any]]:
+        """The decisions of the chains with which this one may share nodes."""
+        return [runner.machine for runner in self.runners.values() if runner.name != name]
 
     @property
     def names(self) -> set[str]:

@@ -1,13 +1,16 @@
 """Judges a chain's health from its layout and its routers' latest reports."""
 
+from typing import Any
+
 from flowkeel.control.failover import Failover
 from flowkeel.control.layout import MAX_LAG_MS, Group, MemberStatus
+from flowkeel.control.machine import Machine
 from flowkeel.schema import ChainStatus, FunctionStatus, MoveStatus
 
 
 def assess(machine: Failover, *, name: str, revision: int, first_epoch: int, now: float) -> ChainStatus:
     layout = machine.layout
-    problems = _node_problems(machine, now)
+    problems = node_problems(machine, now)
     functions = [_function(machine, group, first_epoch, now, problems) for group in layout.functions]
     leases = [_has_lease(machine, group, now) for group in layout.functions]
     sides = [
@@ -33,7 +36,7 @@ def assess(machine: Failover, *, name: str, revision: int, first_epoch: int, now
     )
 
 
-def _node_problems(machine: Failover, now: float) -> list[str]:
+def node_problems(machine: Machine[Any], now: float) -> list[str]:
     problems = []
     working = [name for name in machine.layout.names if machine.layout.roles(name)]
     for name in working:

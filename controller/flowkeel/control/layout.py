@@ -1,5 +1,6 @@
-"""Layouts, and what routers say about themselves. docs/chain-node.md defines both."""
+"""Layouts, and what routers say about themselves. docs/chain-node.md and rollback-node.md define both."""
 
+from abc import abstractmethod
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -73,20 +74,28 @@ class Move(Record):
         return Reason(kind="abandoned", function=self.function, node=self.target, message=message)
 
 
-class Layout(Record):
+class BaseLayout(Record):
+    """What the layouts of both modes have."""
+
     version: Literal[1] = 1
     epoch: int
-    min_replicas: int = 0
     nodes: tuple[Router, ...] = ()
-    functions: tuple[Group, ...] = ()
     move: Move | None = None
     """The move in progress. It is stored with the layout, and routers are not told of it."""
 
-    def for_routers(self) -> str:
-        return self.model_dump_json(by_alias=True, exclude_none=True, exclude={"move"})
+    @abstractmethod
+    def for_routers(self) -> str: ...
 
-    def group(self, function: str) -> Group:
-        return {group.name: group for group in self.functions}[function]
+    @abstractmethod
+    def active(self, function: str) -> str:
+        """The node that runs a function."""
+
+    @abstractmethod
+    def roles(self, node: str) -> int: ...
+
+    @abstractmethod
+    def heads(self, node: str) -> int:
+        """How many of a node's roles run functions."""
 
     @property
     def names(self) -> list[str]:
@@ -98,6 +107,22 @@ class Layout(Record):
 
     def router(self, name: str) -> Router | None:
         return next((router for router in self.nodes if router.name == name), None)
+
+
+class Layout(BaseLayout):
+    """Under chain replication, and with protection off."""
+
+    min_replicas: int = 0
+    functions: tuple[Group, ...] = ()
+
+    def for_routers(self) -> str:
+        return self.model_dump_json(by_alias=True, exclude_none=True, exclude={"move"})
+
+    def group(self, function: str) -> Group:
+        return {group.name: group for group in self.functions}[function]
+
+    def active(self, function: str) -> str:
+        return self.group(function).head
 
     def roles(self, node: str) -> int:
         return sum(node in group.nodes for group in self.functions)
@@ -137,6 +162,37 @@ class RoleStatus(Record):
     members: tuple[MemberStatus, ...] = ()
 
 
+class MasterStatus(Record):
+    term: int
+    phase: str
+    origin: str = "unknown"
+    error: str = ""
+    received_bytes: int = 0
+    diverged: int = 0
+
+
+class LoggerStatus(Record):
+    term: int
+    since: int
+    stored: bool
+    synced: bool
+    lease: bool
+    snapshot_age_ms: float = 0
+    input_bytes: int = 0
+    log_bytes: int = 0
+    state_bytes: int = 0
+    released: int = 0
+    diverged: int = 0
+    quarantined: int = 0
+
+
+class Undeclared(Record):
+    """An element whose class says nothing of its state."""
+
+    element: str
+    class_name: str = Field(validation_alias="class")
+
+
 class RouterStatus(Record):
     incarnation: str
     epoch: int
@@ -144,6 +200,9 @@ class RouterStatus(Record):
     sides: tuple[str, ...] = ()
     peers: tuple[PeerStatus, ...] = ()
     functions: tuple[RoleStatus, ...] = ()
+    master: MasterStatus | None = None
+    logger: LoggerStatus | None = None
+    undeclared: tuple[Undeclared, ...] = ()
 
     def role(self, function: str) -> RoleStatus | None:
         return next((role for role in self.functions if role.name == function), None)

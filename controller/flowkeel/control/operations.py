@@ -39,7 +39,7 @@ class Operations:
             self._fleet.require_node(target)
 
         def there_already() -> bool:
-            return machine.layout.move is None and machine.layout.group(function).head == target
+            return machine.layout.move is None and machine.layout.active(function) == target
 
         def begin() -> None:
             if not there_already():

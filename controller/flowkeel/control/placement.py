@@ -16,6 +16,7 @@ class Policy:
     replicas: int
     min_replicas: int = 0
     detect: float = 0.05
+    snapshot_ms: int = 100
 
 
 def policy_of(chain: Chain) -> Policy:
@@ -25,18 +26,24 @@ def policy_of(chain: Chain) -> Policy:
         replicas=protection.replicas,
         min_replicas=protection.replicas if protection.degraded == "stall" else 0,
         detect=protection.detect_ms / 1000,
+        snapshot_ms=protection.snapshot_ms,
     )
+
+
+def usable_nodes(policy: Policy, routers: Sequence[Router], drained: Collection[str]) -> list[str]:
+    """Raises ConflictError if they are too few for a first layout."""
+    usable = [router.name for router in routers if router.name not in drained]
+    if len(usable) <= policy.replicas:
+        needed = policy.replicas + 1
+        raise ConflictError(f"the chain needs {needed} node(s) that are not drained, and has {len(usable)}")
+    return usable
 
 
 def first_layout(
     policy: Policy, routers: Sequence[Router], epoch: int, drained: Collection[str] = ()
 ) -> Layout:
     """Function i on node i and its replicas on the next nodes of the ring, where its packets go anyway."""
-    usable = [router.name for router in routers if router.name not in drained]
-    if len(usable) <= policy.replicas:
-        needed = policy.replicas + 1
-        raise ConflictError(f"the chain needs {needed} node(s) that are not drained, and has {len(usable)}")
-    ring = usable[: max(len(policy.functions), policy.replicas + 1)]
+    ring = usable_nodes(policy, routers, drained)[: max(len(policy.functions), policy.replicas + 1)]
     groups = []
     for index, function in enumerate(policy.functions):
         head, *others = (ring[(index + step) % len(ring)] for step in range(policy.replicas + 1))
@@ -64,6 +71,11 @@ class Amendment:
     """Nodes that join no group, and run a function only if no other can."""
 
 
+def comings_and_goings(evict: Mapping[str, str], admit: Sequence[Router]) -> list[Reason]:
+    reasons = [Reason(kind="evicted", node=node, message=why) for node, why in evict.items()]
+    return reasons + [Reason(kind="admitted", node=r.name, message=f"{r.name} joined") for r in admit]
+
+
 def amend(policy: Policy, layout: Layout, amendment: Amendment) -> tuple[Layout, list[Reason]]:
     """The next layout and its reasons. No reasons means that there is nothing to change, or no way to."""
     routers = [router for router in layout.nodes if router.name not in amendment.evict]
@@ -89,9 +101,7 @@ class _Draft:
         self.groups = list(layout.functions)
         # A spare stays first choice for the whole step, so that one failure uses up one spare.
         self.spares = {node for node in nodes if node in amendment.evict or not layout.roles(node)}
-        self.reasons = [Reason(kind="evicted", node=n, message=why) for n, why in amendment.evict.items()]
-        for router in amendment.admit:
-            self.reasons.append(Reason(kind="admitted", node=router.name, message=f"{router.name} joined"))
+        self.reasons = comings_and_goings(amendment.evict, amendment.admit)
 
     def without_leavers(self, group: Group) -> Group:
         staying = []

@@ -3,13 +3,14 @@
 import asyncio
 import logging
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
-from flowkeel.control.failover import Effect, Failover, Probe, Propose, Resend, Save, Wake
-from flowkeel.control.health import assess
-from flowkeel.control.layout import Layout, Reason, Router, RouterEvent, RouterStatus
+from flowkeel.control import modes
+from flowkeel.control.effects import Effect, Probe, Propose, Resend, Save, Wake
+from flowkeel.control.layout import Reason, Router, RouterEvent, RouterStatus
 from flowkeel.control.link import AgentLink
-from flowkeel.control.placement import policy_of
+from flowkeel.control.machine import Machine
 from flowkeel.control.store import Store, StoredChain
 from flowkeel.errors import ConflictError, FlowkeelError
 from flowkeel.schema import ChainStatus
@@ -20,13 +21,16 @@ log = logging.getLogger(__name__)
 
 class ChainRunner:
     def __init__(
-        self, stored: StoredChain, store: Store, links: Mapping[str, AgentLink], drained: Collection[str]
+        self,
+        stored: StoredChain,
+        store: Store,
+        links: Mapping[str, AgentLink],
+        drained: Collection[str],
+        others: modes.Others,
     ) -> None:
         self.revision = stored.revision
         self.name = stored.revision.chain.name
-        self.machine = Failover(
-            policy_of(stored.revision.chain), stored.layout, paused=stored.paused, drained=drained
-        )
+        self.machine: Machine[Any] = modes.machine_for(stored, drained, others)
         self.auditing = asyncio.Lock()
         self.retired = False
         self._store = store
@@ -37,13 +41,7 @@ class ChainRunner:
         return not self.revision.chain.nodes or node in self.revision.chain.nodes
 
     def status(self) -> ChainStatus:
-        return assess(
-            self.machine,
-            name=self.name,
-            revision=self.revision.number,
-            first_epoch=self.revision.first_epoch,
-            now=time.monotonic(),
-        )
+        return modes.status_of(self.machine, self.revision, time.monotonic())
 
     def on_message(self, node: str, message: Message) -> None:
         now = time.monotonic()
@@ -74,11 +72,7 @@ class ChainRunner:
         self._store.add_layout(self.name, proposal.layout, proposal.reasons)
         self.machine.adopt(proposal, time.monotonic())
         self.broadcast()
-        for reason in proposal.reasons:
-            log.info("%s: epoch %d: %s", self.name, proposal.layout.epoch, reason.message)
-            if self._move_ending and reason.kind in ("moved", "abandoned"):
-                self._move_ending.set_result(reason)
-                self._move_ending = None
+        self._announce(proposal.reasons)
 
     def end_of_move(self) -> asyncio.Future[Reason]:
         """How the move that has just begun will end."""
@@ -86,10 +80,10 @@ class ChainRunner:
         return self._move_ending
 
     def audit(self, number: int) -> None:
-        self._send(list({group.head for group in self.machine.layout.functions}), "audit", number=number)
+        self._send(list(set(self._heads())), "audit", number=number)
 
     def links_to_heads(self) -> list[AgentLink | None]:
-        return [self._links.get(group.head) for group in self.machine.layout.functions]
+        return [self._links.get(head) for head in self._heads()]
 
     def probe(self) -> None:
         """Asks every node that has a role for a report."""
@@ -98,13 +92,23 @@ class ChainRunner:
     def retire(self) -> None:
         self.retired = True
 
+    def _heads(self) -> list[str]:
+        return [self.machine.layout.active(function) for function in self.machine.policy.functions]
+
+    def _announce(self, reasons: Sequence[Reason]) -> None:
+        for reason in reasons:
+            log.info("%s: epoch %d: %s", self.name, self.machine.layout.epoch, reason.message)
+            if self._move_ending and reason.kind in ("moved", "abandoned"):
+                self._move_ending.set_result(reason)
+                self._move_ending = None
+
     def _perform(self, effects: list[Effect]) -> None:
         for effect in effects:
             match effect:
                 case Propose():
                     self._commit(effect)
-                case Save(layout):
-                    self._save(layout)
+                case Save():
+                    self._save(effect)
                 case Resend(node):
                     self._send([node], "layout", layout=self.machine.layout.for_routers())
                 case Probe(nodes):
@@ -118,11 +122,12 @@ class ChainRunner:
         except FlowkeelError as error:
             log.error("%s: epoch %d was not issued: %s", self.name, proposal.layout.epoch, error)
 
-    def _save(self, layout: Layout) -> None:
+    def _save(self, save: Save) -> None:
         try:
-            self._store.update_layout(self.name, layout)
+            self._store.update_layout(self.name, save.layout, save.reasons)
         except FlowkeelError as error:
             log.error("%s: %s", self.name, error)  # A restarted controller would learn it from reports.
+        self._announce(save.reasons)
 
     def _tick(self) -> None:
         if not self.retired:

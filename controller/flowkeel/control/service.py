@@ -13,9 +13,9 @@ from typing import TypeVar
 from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.composer import FIRST_FABRIC_PORT
 from flowkeel.chain.model import Chain
+from flowkeel.control import modes
 from flowkeel.control.fleet import Fleet
 from flowkeel.control.layout import Reason, Router
-from flowkeel.control.placement import first_layout, policy_of
 from flowkeel.control.runner import ChainRunner
 from flowkeel.control.store import Revision, Store, StoredChain
 from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, Problem, UnavailableError
@@ -88,14 +88,14 @@ class Service:
     async def read(self, name: str, function: str, handler: str) -> HandlerValue:
         """`handler` is HANDLER, or ELEMENT.HANDLER for an element inside the function."""
         runner = self._fleet.runner(name)
-        heads = {group.name: group.head for group in runner.machine.layout.functions}
-        if function not in heads:
+        if function not in runner.machine.policy.functions:
             raise NotFoundError(f"{name} has no function called {function!r}")
         if not (match := _HANDLER.fullmatch(handler)):
             raise InputError(f"{handler!r} is neither HANDLER nor ELEMENT.HANDLER")
-        link = self._fleet.links.get(heads[function])
+        node = runner.machine.layout.active(function)
+        link = self._fleet.links.get(node)
         if link is None or not link.alive:
-            raise UnavailableError(f"the agent on {heads[function]} is not connected")
+            raise UnavailableError(f"the agent on {node} is not connected")
         element = f"{function}/{match['element']}" if match["element"] else function
         value = await link.read(runner.revision.deployment, f"{element}.{match['handler']}")
         if value is None:
@@ -135,16 +135,14 @@ class Service:
             # The old revision may have failed over meanwhile.
             epoch = self._store.latest(name)[1] + 1
             revision = replace(revision, first_epoch=epoch)
-            layout = first_layout(policy_of(revision.chain), routers, epoch, self._fleet.drained)
+            layout = modes.first_layout(
+                revision, routers, self._fleet.drained, self._fleet.others(name), time.monotonic()
+            )
             message = f"revision {revision.number} began, with empty state, on {', '.join(layout.names)}"
             self._store.add_revision(revision, layout, Reason(kind="applied", message=message))
             log.info("%s: epoch %d: %s", name, epoch, message)
-            if old := self._fleet.runners.get(name):
-                old.retire()
-            stored = StoredChain(revision, layout, paused=old is not None and old.machine.paused)
-            runner = self._fleet.runners[name] = ChainRunner(
-                stored, self._store, self._fleet.links, self._fleet.drained
-            )
+            old = self._fleet.runners.get(name)
+            runner = self._fleet.run(StoredChain(revision, layout, paused=bool(old and old.machine.paused)))
         finally:
             self._fleet.on_trial.remove(revision.deployment)
             self._fleet.reconcile()

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.model import Chain
-from flowkeel.control.layout import Layout, Reason
+from flowkeel.control.layout import BaseLayout, Layout, Reason
+from flowkeel.control.rollback.layout import RollbackLayout
 from flowkeel.errors import ConflictError, FlowkeelError, UnavailableError
 from flowkeel.schema import HistoryEntry
 
@@ -35,6 +36,8 @@ MIGRATIONS: Sequence[str] = (
     """,
     # From this version on, a layout may also hold a planned move, which an older controller would not finish.
     "CREATE TABLE drained (node TEXT PRIMARY KEY) STRICT",
+    # No table changes, but chains and layouts may now have keys that an older controller cannot read.
+    "SELECT 1",
 )
 
 
@@ -58,7 +61,7 @@ class Revision:
 @dataclass(frozen=True)
 class StoredChain:
     revision: Revision
-    layout: Layout
+    layout: BaseLayout
     paused: bool
 
 
@@ -96,7 +99,7 @@ class Store:
             row = db.execute("SELECT revision, epoch FROM chains WHERE name = ?", (name,)).fetchone()
         return (row["revision"], row["epoch"]) if row else (0, 0)
 
-    def add_revision(self, revision: Revision, layout: Layout, reason: Reason) -> None:
+    def add_revision(self, revision: Revision, layout: BaseLayout, reason: Reason) -> None:
         bundle, name = revision.bundle, revision.chain.name
         with self._transaction() as db:
             blobs = [(bundle.hashes[path], content) for path, content in bundle.files.items()]
@@ -113,15 +116,16 @@ class Store:
             db.execute("UPDATE chains SET revision = ?, deleted = 0 WHERE name = ?", (revision.number, name))
             self._advance(name, layout, [reason])
 
-    def add_layout(self, name: str, layout: Layout, reasons: Sequence[Reason]) -> None:
+    def add_layout(self, name: str, layout: BaseLayout, reasons: Sequence[Reason]) -> None:
         with self._transaction():
             self._advance(name, layout, reasons)
 
-    def update_layout(self, name: str, layout: Layout) -> None:
+    def update_layout(self, name: str, layout: BaseLayout, reasons: Sequence[Reason] = ()) -> None:
         """Replaces the layout of the stored epoch."""
         with self._transaction() as db:
             query = "UPDATE chains SET layout = ? WHERE name = ? AND epoch = ?"
             db.execute(query, (layout.model_dump_json(), name, layout.epoch))
+            self._record(name, reasons)
 
     def set_paused(self, name: str, paused: bool, reason: Reason) -> None:
         with self._transaction() as db:
@@ -168,7 +172,7 @@ class Store:
             for number, script in enumerate(migrations[version:], version + 1):
                 db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
 
-    def _advance(self, name: str, layout: Layout, reasons: Sequence[Reason]) -> None:
+    def _advance(self, name: str, layout: BaseLayout, reasons: Sequence[Reason]) -> None:
         """Compare and swap: an epoch is issued once, and only after the one before it."""
         cursor = self._db.execute(
             "UPDATE chains SET epoch = ?, layout = ? WHERE name = ? AND epoch = ?",
@@ -196,4 +200,5 @@ class Store:
         revision = Revision(
             bundle, row["revision"], row["deployment"], row["port"], row["first_epoch"], row["frame_key"]
         )
-        return StoredChain(revision, Layout.model_validate_json(row["layout"]), bool(row["paused"]))
+        kind = RollbackLayout if bundle.chain.protection.mode == "rollback" else Layout
+        return StoredChain(revision, kind.model_validate_json(row["layout"]), bool(row["paused"]))

@@ -4,7 +4,7 @@ from flowkeel.control.failover import Failover
 from flowkeel.control.layout import MAX_LAG_MS, Group, RoleStatus
 from flowkeel.schema import ChainStatus, Copy, FunctionVerdict, Verdict
 
-_PATIENCE = 0.6
+PATIENCE = 0.6
 """How long nodes get to report on a new layout, and sound functions to finish beside one that cannot."""
 
 
@@ -12,7 +12,7 @@ def worth_waiting(machine: Failover, audit: int, since: float, now: float) -> bo
     """Whether later reports may give a better verdict. The wait, or the epoch, began at `since`."""
     groups = machine.layout.functions
     unfinished = any(_function(machine, group, audit, now).equal is None for group in groups)
-    return unfinished and (now - since < _PATIENCE or all(_can_finish(machine, g, now) for g in groups))
+    return unfinished and (now - since < PATIENCE or all(_can_finish(machine, g, now) for g in groups))
 
 
 def judge(machine: Failover, status: ChainStatus, audit: int, now: float) -> Verdict:
@@ -36,6 +36,7 @@ def judge(machine: Failover, status: ChainStatus, audit: int, now: float) -> Ver
         safe=not problems,
         functions=functions,
         problems=problems,
+        warnings=status.warnings,
     )
 
 

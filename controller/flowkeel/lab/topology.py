@@ -99,7 +99,8 @@ def plan(chain: Chain, *, spares: int = SPARES, fabric_mtu: int = 1500) -> Topol
 def _node_names(chain: Chain, spares: int) -> list[str]:
     if clashing := [name for name in chain.nodes if name in _OTHER_HOSTS]:
         raise InputError(f"the lab has its own host called {clashing[0]!r}, so no node can have that name")
-    working = max(len(chain.functions), chain.protection.replicas + 1)
+    spread = 1 if chain.protection.mode == "rollback" else len(chain.functions)
+    working = max(spread, chain.protection.replicas + 1)
     return list(chain.nodes) or [f"n{number + 1}" for number in range(min(working + spares, MAX_NODES))]
 
 

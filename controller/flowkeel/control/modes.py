@@ -1,0 +1,47 @@
+"""Chooses, by a chain's protection mode, how it is placed, kept running and judged."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from flowkeel.control import health, placement
+from flowkeel.control.failover import Failover
+from flowkeel.control.layout import BaseLayout, Layout, Router
+from flowkeel.control.machine import Machine
+from flowkeel.control.rollback import health as rollback_health
+from flowkeel.control.rollback import placement as rollback_placement
+from flowkeel.control.rollback.failover import Others, RollbackFailover
+from flowkeel.control.rollback.layout import RollbackLayout
+from flowkeel.control.store import Revision, StoredChain
+from flowkeel.schema import ChainStatus
+
+__all__ = ["Others", "first_layout", "machine_for", "status_of"]
+
+
+def first_layout(
+    revision: Revision,
+    routers: Sequence[Router],
+    drained: Collection[str],
+    others: Sequence[Machine[Any]],
+    now: float,
+) -> BaseLayout:
+    policy, epoch = placement.policy_of(revision.chain), revision.first_epoch
+    if revision.chain.protection.mode == "rollback":
+        neighbours = rollback_placement.Neighbours.of(others, now)
+        return rollback_placement.first_layout(policy, routers, epoch, drained, neighbours)
+    return placement.first_layout(policy, routers, epoch, drained)
+
+
+def machine_for(stored: StoredChain, drained: Collection[str], others: Others) -> Machine[Any]:
+    policy, layout = placement.policy_of(stored.revision.chain), stored.layout
+    if isinstance(layout, RollbackLayout):
+        return RollbackFailover(policy, layout, paused=stored.paused, drained=drained, others=others)
+    assert isinstance(layout, Layout)
+    return Failover(policy, layout, paused=stored.paused, drained=drained)
+
+
+def status_of(machine: Machine[Any], revision: Revision, now: float) -> ChainStatus:
+    name, number, first_epoch = revision.chain.name, revision.number, revision.first_epoch
+    if isinstance(machine, RollbackFailover):
+        return rollback_health.assess(machine, name=name, revision=number, first_epoch=first_epoch, now=now)
+    assert isinstance(machine, Failover)
+    return health.assess(machine, name=name, revision=number, first_epoch=first_epoch, now=now)
