@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
 BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev libxxhash-dev libfmt-dev \
-  nlohmann-json3-dev libgtest-dev python3-venv iproute2 nftables ethtool
+  nlohmann-json3-dev libgtest-dev zlib1g-dev libbz2-dev python3-venv iproute2 nftables ethtool
 CHECK_PACKAGES := clang-format-16 clang-tidy-16 curl iperf3 iputils-ping
 BENCH_PACKAGES := conntrackd keepalived
 

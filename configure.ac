@@ -27,6 +27,11 @@ std::span<int> s;' | $CXX -std=c++20 -fsyntax-only -x c++ - 2>&AS_MESSAGE_LOG_FD
 FLOWKEEL_PROGRAM([PKG_CONFIG], [pkg-config], [pkg-config])
 FLOWKEEL_LIBRARY([libdpdk], [libdpdk-dev])
 FLOWKEEL_LIBRARY([libpcap], [libpcap-dev])
+FLOWKEEL_LIBRARY([zlib], [zlib1g-dev])
+AC_MSG_CHECKING([for libbz2])
+AS_IF([test -n "$CXX" && echo '#include <bzlib.h>
+bz_stream s;' | $CXX -fsyntax-only -x c++ - 2>&AS_MESSAGE_LOG_FD],
+      [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no]); FLOWKEEL_NEED([libbz2-dev])])
 FLOWKEEL_LIBRARY([libcrypto], [libssl-dev])
 FLOWKEEL_LIBRARY([libxxhash], [libxxhash-dev])
 FLOWKEEL_LIBRARY([fmt], [libfmt-dev])

@@ -44,6 +44,6 @@ $(DRIVER): $(call objects,driver elements) $(LIBRARY)
 	@mkdir -p $(@D)
 	@echo "  LINK $@"
 	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread -rdynamic $(filter %.o,$^) $(USE_LIBRARY) \
-	  -lfmt -lpcap -ldl $(DPDK_LIBS) -o $@
+	  -lfmt -lpcap -lz -lbz2 -lcrypto -ldl $(DPDK_LIBS) -o $@
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

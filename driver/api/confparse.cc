@@ -130,6 +130,8 @@ String cp_quote(const String& text, bool allow_newlines) {
       result << '\\' << c;
     else if (c == '\n')
       result << (allow_newlines ? "\n" : "\\n");
+    else if (c == '\t' || c == '\r')
+      result << (c == '\t' ? "\\t" : "\\r");
     else if (c < ' ' || c > '~')
       result.snprintf(4, "\\%03o", static_cast<unsigned char>(c));
     else

@@ -7,7 +7,11 @@ namespace flowkeel::driver {
 namespace {
 
 constexpr std::pair<const char*, int> click_link_names[] = {
-    {"ETHER", DLT_EN10MB}, {"IP", DLT_RAW}, {"SLL", DLT_LINUX_SLL}, {"802_11", DLT_IEEE802_11}};
+    {"ETHER", DLT_EN10MB},      {"IP", DLT_RAW},
+    {"SLL", DLT_LINUX_SLL},     {"802_11", DLT_IEEE802_11},
+    {"ATM", DLT_ATM_RFC1483},   {"AIRONET", DLT_AIRONET_HEADER},
+    {"HDLC", DLT_C_HDLC},       {"PPP_HDLC", DLT_PPP_SERIAL},
+    {"PRISM", DLT_PRISM_HEADER}};
 
 struct LinkHeader {
   int link_type;
