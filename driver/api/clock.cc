@@ -42,6 +42,15 @@ Timestamp Timestamp::recent() {
   return recent_time.wall;
 }
 
+click_jiffies_t click_jiffies() { return Timestamp::now_steady().msecval(); }
+
+click_cycles_t click_get_cycles() {
+#ifdef __x86_64__
+  if (!simulated_time) return __builtin_ia32_rdtsc();
+#endif
+  return Timestamp::now_steady().nsecval();
+}
+
 uint32_t click_random() {
   static thread_local unsigned short state[3];
   static thread_local bool seeded = false;
