@@ -1,97 +1,104 @@
 #include "elements/chain/chainnode.hh"
 
+#include "elements/chain/habits.hh"
+#include "elements/common/stamp.hh"
+
 #include <click/confparse.hh>
 #include <click/error.hh>
 
 #include <flowkeel/chain/json.hh>
-#include <flowkeel/net/sharding.hh>
 
 namespace flowkeel {
+namespace {
 
-ChainNode::AllShards::AllShards(const ChainNode& element) : _element(element) {
-  _element._pausing++;
-  for (const ShardRunner& runner : _element._runners) runner.mutex.lock();
+// The transaction that this thread is in.
+struct Running {
+  const ChainNode* element = nullptr;
+  uint32_t transaction = 0;
+};
+thread_local Running running;
+
+}  // namespace
+
+int ChainNode::configure(Vector<String>& conf, ErrorHandler* errh) {
+  Args args(conf, this, errh);
+  return configure_node(args, true, errh);
 }
 
-ChainNode::AllShards::~AllShards() {
-  for (const ShardRunner& runner : _element._runners) runner.mutex.unlock();
-  _element._pausing--;
+int ChainNode::check_wiring(int functions, ErrorHandler* errh) const {
+  int needed = kFirstFunction + 2 * functions;
+  if (ninputs() == needed) return 0;
+  return errh->error("FUNCTIONS: %d need %d inputs and outputs, but %d are wired", functions, needed,
+                     ninputs());
+}
+
+void ChainNode::make_node(const chain::Settings& settings, std::span<chain::Host* const> hosts) {
+  _node.emplace(settings, hosts);
+  _transactions.resize(hosts.size(), {static_cast<uint32_t>(random_seed())});
+}
+
+int ChainNode::take_up_state(ErrorHandler* errh) {
+  for (size_t function = 0; function < _claims.size(); function++) {
+    const Claim& claim = _claims[function];
+    std::vector<Element*> elements = elements_of(claim);
+    auto sharded = std::ranges::find_if(
+        elements, [](Element* one) { return one->cast("FlowkeelShardedFunction") != nullptr; });
+    if (auto sender = std::ranges::find_if(elements, sends_by_itself);
+        sharded != elements.end() && sender != elements.end()) {
+      return errh->error(
+          "with several shards, %s cannot be in one function with %s, which sends from a task or timer",
+          (*sharded)->name().c_str(), (*sender)->name().c_str());
+    }
+    // Other people's elements may keep anything, and need not expect two threads at once.
+    auto is_ours = [](Element* element) { return element->cast("FlowkeelFunction") != nullptr; };
+    bool takes_turns = claim.has_shared_objects() || !std::ranges::all_of(elements, is_ours);
+    Partition* shared = takes_turns ? &_node->shared_state(function) : nullptr;
+    std::vector<Partition*> shards(_runners.size());
+    for (size_t i = 0; i < shards.size(); i++) shards[i] = &_node->state(function, i);
+    claim.take_up(shards, shared, _node->shared_mutex(function));
+  }
+  return 0;
+}
+
+// Held packets go back while their devices still exist.
+void ChainNode::cleanup(CleanupStage stage) {
+  if (_node) _node->drop_packets();
+  NodeElement::cleanup(stage);
 }
 
 void ChainNode::receive(int port, Packet* first) {
-  if (port >= kFirstFunctionPort && ShardRunner::collect(*this, port, first)) return;
-  if (_runners.size() == 1) return _runners.front().take(port, first);
-  steer(port, first);
+  if (port < kFirstFunction || running.element != this) return steer(port, first);
+  for (; first != nullptr; first = first->next())
+    collect(current_shard, port, first, read_stamp(first, running.transaction));
 }
 
-void ChainNode::steer(int port, Packet* first) {
-  auto direction = Direction(port < kFabricPort ? port : (port - kFirstFunctionPort) % 2);
-  std::array<PacketList, kMostShards> lists;
-  for (; first != nullptr; first = first->next()) {
-    Bytes bytes(first->data(), first->length());
-    size_t shard = port == kFabricPort ? chain::Framing::shard_of(bytes) % _runners.size()
-                                       : shard_of(bytes, direction, _runners.size());
-    lists[shard].append(first);
-  }
-  // Last to first: shard 0 runs here and now, and the other threads should not wait for that.
-  for (size_t shard = _runners.size(); shard-- > 0;) {
-    if (lists[shard].count == 0) continue;
-    lists[shard].last->set_next(nullptr);
-    _runners[shard].take(port, lists[shard].first);
-  }
+void ChainNode::collect(size_t shard, int port, Packet* packet, Stamp stamp) {
+  _node->shard(shard).from_function((port - kFirstFunction) / 2, direction_of(port), borrow(packet, stamp));
 }
 
-void ChainNode::send_frames(const PacketList& frames) {
-  auto held = _threads ? std::unique_lock(_fabric_mutex) : std::unique_lock<std::mutex>();
-  send(kFabricPort, frames);
+void ChainNode::run(size_t shard, size_t function, Direction direction, const PacketList& packets) {
+  uint32_t& transaction = _transactions[shard].last;
+  // Zero is what a new packet's annotation holds.
+  if (++transaction == 0) transaction++;
+  for (Packet* packet = packets.first; packet != nullptr; packet = packet->next())
+    start_stamp(packet, transaction);
+  Running outer = std::exchange(running, {this, transaction});
+  unsigned outer_shard = std::exchange(current_shard, shard);
+  send(kFirstFunction + 2 * function + index(direction), packets);
+  current_shard = outer_shard;
+  running = outer;
 }
 
-void ChainNode::report(const chain::Event& event) {
-  if (event.kind == chain::Event::Kind::kSide && event.active) {
-    if (VirtualGateway* gateway = _gateways[static_cast<size_t>(event.side)]) gateway->take_over();
-  }
-  _events.send(chain::event_json(_node->settings(), event));
-}
+bool ChainNode::in_transaction() const { return running.element != nullptr; }
 
-template <class Action>
-void ChainNode::control(Action action) {
-  AllShards paused(*this);
-  chain::Micros now = lease_clock();
-  action(now);
-  for (ShardRunner& runner : _runners) runner.note_deadline(now);
-  _node_deadline = _node->deadline();
-  // A handler may be on any thread, and the timer is set on its own.
-  _task.reschedule();
-}
-
-void ChainNode::schedule() {
-  chain::Micros soonest = _node_deadline;
-  for (const ShardRunner& runner : _runners) soonest = std::min(soonest, runner.deadline());
-  if (soonest == chain::kNever) return;
-  chain::Micros now = lease_clock();
-  chain::Micros wait = std::max(soonest, now) - now;
-  _timer.schedule_after(Timestamp::make_usec(wait / 1'000'000, wait % 1'000'000));
-}
-
-bool ChainNode::run_task(Task*) {
-  if (_coordinate.exchange(false)) control([&](chain::Micros now) { _node->coordinate(now); });
-  schedule();
-  return true;
-}
-
-void ChainNode::run_timer(Timer*) {
-  chain::Micros now = lease_clock();
-  for (ShardRunner& runner : _runners) runner.tick_if_due(now);
-  if (now >= _node_deadline) _coordinate = true;
-  run_task(&_task);
-}
-
-int ChainNode::write_layout(const String& text, Element* element, void*, ErrorHandler* errh) {
-  auto* self = static_cast<ChainNode*>(element);
+std::string ChainNode::set_layout(std::string_view text, chain::Micros now) {
   chain::Layout layout;
-  std::string fault = chain::parse_layout(view(text), layout);
-  if (fault.empty()) self->control([&](chain::Micros now) { fault = self->_node->set_layout(layout, now); });
-  return fault.empty() ? 0 : errh->error("%s", fault.c_str());
+  std::string fault = chain::parse_layout(text, layout);
+  return fault.empty() ? _node->set_layout(layout, now) : fault;
+}
+
+std::string ChainNode::status_json(chain::Micros now) const {
+  return chain::status_json(*_node, now, _undeclared);
 }
 
 int ChainNode::write_audit(const String& text, Element* element, void*, ErrorHandler* errh) {
@@ -102,23 +109,9 @@ int ChainNode::write_audit(const String& text, Element* element, void*, ErrorHan
   return 0;
 }
 
-std::string ChainNode::status() const {
-  AllShards paused(*this);
-  return chain::status_json(*_node, lease_clock());
-}
-
-std::string ChainNode::drops() const {
-  AllShards paused(*this);
-  DropCounters all;
-  for (size_t i = 0; i < _runners.size(); i++) all.add(_node->shard(i).drops());
-  return all.report();
-}
-
 void ChainNode::add_handlers() {
-  add_write_handler("layout", write_layout, 0, Handler::f_raw);
+  NodeElement::add_handlers();
   add_write_handler("audit", write_audit, 0);
-  add_reader<ChainNode, &ChainNode::status>("status");
-  add_reader<ChainNode, &ChainNode::drops>("drops");
 }
 
 EXPORT_ELEMENT(ChainNode)

@@ -1,13 +1,8 @@
 #pragma once
 
-#include "elements/chain/eventsocket.hh"
-#include "elements/chain/shardrunner.hh"
-#include "elements/chain/virtualgateway.hh"
+#include "elements/chain/nodeelement.hh"
 
 #include <flowkeel/chain/node.hh>
-#include <flowkeel/state/declaration.hh>
-
-#include <deque>
 
 namespace flowkeel {
 
@@ -54,71 +49,42 @@ Roles, log positions, peers and counters, as JSON.
 =h drops r
 A line for each reason, with its count.
 */
-class ChainNode : public ListElement {
+class ChainNode final : public NodeElement {
  public:
-  static constexpr int kFabricPort = 2;
-  static constexpr int kFirstFunctionPort = 3;
-
-  ChainNode() : _timer(this), _task(this) {}
+  ChainNode() : NodeElement(kFabric) {}
 
   const char* class_name() const override { return "ChainNode"; }
   const char* port_count() const override { return "5-/="; }
-  // Before the functions, which must know how many shards there are.
-  int configure_phase() const override { return CONFIGURE_PHASE_DEFAULT - 5; }
   int configure(Vector<String>& conf, ErrorHandler* errh) override;
-  int initialize(ErrorHandler* errh) override;
   void cleanup(CleanupStage stage) override;
   void add_handlers() override;
-  void run_timer(Timer* timer) override;
-  bool run_task(Task* task) override;
 
  private:
-  friend class ShardRunner;
-
-  // While one exists, no shard runs.
-  class AllShards {
-   public:
-    explicit AllShards(const ChainNode& element);
-    ~AllShards();
-
-   private:
-    const ChainNode& _element;
+  struct alignas(64) Transactions {
+    uint32_t last;
   };
 
-  int read_functions(const String& names, chain::Settings& settings, ErrorHandler* errh);
-  int take_up_state(size_t function, ErrorHandler* errh);
-  int join_gateways(ErrorHandler* errh);
-
-  static int write_layout(const String& text, Element* element, void*, ErrorHandler* errh);
   static int write_audit(const String& text, Element* element, void*, ErrorHandler* errh);
-  std::string status() const;
-  std::string drops() const;
-
   void receive(int port, Packet* first) override;
-  void steer(int port, Packet* first);
-  // Calls `action` on the node, with no shard running.
-  template <class Action>
-  void control(Action action);
-  void schedule();
+  void collect(size_t shard, int port, Packet* packet, Stamp stamp);
 
-  // For the shards, from their threads.
-  void send_frames(const PacketList& frames);
-  void report(const chain::Event& event);
+  int check_wiring(int functions, ErrorHandler* errh) const override;
+  void make_node(const chain::Settings& settings, std::span<chain::Host* const> hosts) override;
+  int take_up_state(ErrorHandler* errh) override;
+  chain::Station& station(size_t shard) override { return _node->shard(shard); }
+  std::string set_layout(std::string_view text, chain::Micros now) override;
+  void coordinate(chain::Micros now) override { _node->coordinate(now); }
+  chain::Micros deadline() const override { return _node->deadline(); }
+  std::string status_json(chain::Micros now) const override;
+  void run(size_t shard, size_t function, Direction direction, const PacketList& packets) override;
+  void emit(chain::Side side, const PacketList& packets) override { send(static_cast<int>(side), packets); }
+  void from_function(size_t shard, int source, Packet* packet) override {
+    collect(shard, source, packet, chain::kUnstamped);
+  }
+  bool in_transaction() const override;
 
-  std::deque<Claim> _claims;
-  std::deque<ShardRunner> _runners;
   std::optional<chain::Node> _node;
-  std::array<VirtualGateway*, 2> _gateways{};  // by Side
-  std::array<std::atomic<chain::Micros>, 2> _speaks_until{};
-  String _events_path;
-  EventSocket _events;
-  Timer _timer;
-  Task _task;
-  bool _threads = false;
-  std::mutex _fabric_mutex;
-  std::atomic<bool> _coordinate = false;
-  std::atomic<chain::Micros> _node_deadline = chain::kNever;
-  mutable std::atomic<unsigned> _pausing = 0;
+  std::vector<Transactions> _transactions;  // for each shard
 };
 
 }  // namespace flowkeel

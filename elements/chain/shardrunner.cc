@@ -1,20 +1,20 @@
 #include "elements/chain/shardrunner.hh"
 
-#include "elements/chain/chainnode.hh"
-#include "elements/common/stamp.hh"
+#include "elements/chain/nodeelement.hh"
 
 #include <click/master.hh>
 
 #include <ctime>
+#include <thread>
 
 namespace flowkeel {
 namespace {
 
-// The runner whose function this thread is in.
-thread_local ShardRunner* running = nullptr;
-
-chain::Packet borrow(Packet* packet, Stamp stamp) {
-  return {packet, packet->data(), packet->length(), stamp};
+PacketList list_of(std::span<chain::Packet> packets) {
+  PacketList list;
+  for (const chain::Packet& packet : packets) list.append(static_cast<Packet*>(packet.handle));
+  if (list.count != 0) list.last->set_next(nullptr);
+  return list;
 }
 
 void free_list(Packet* first) {
@@ -29,40 +29,29 @@ chain::Micros lease_clock() {
   return now.tv_sec * chain::Micros{1'000'000} + now.tv_nsec / 1000;
 }
 
-ShardRunner::ShardRunner(ChainNode& element, unsigned number)
-    : _element(element), _number(number), _task(run_task, this), _transaction(random_seed()) {}
+ShardRunner::ShardRunner(NodeElement& element, unsigned number)
+    : _element(element), _number(number), _task(run_task, this) {}
 
 void ShardRunner::start() {
+  _shard = &_element.station(_number);
   _task.initialize(&_element, false);
   int threads = _element.master()->nthreads();
   _at_home = _number % threads == 0;
   if (!_at_home) _task.move_thread((_task.home_thread_id() + _number) % threads);
 }
 
-chain::Shard& ShardRunner::shard() { return _element._node->shard(_number); }
-
 std::unique_lock<std::recursive_mutex> ShardRunner::lock() {
   return _element._threads ? std::unique_lock(mutex) : std::unique_lock<std::recursive_mutex>();
 }
 
-bool ShardRunner::collect(const ChainNode& element, int port, Packet* first) {
-  if (running == nullptr || &running->_element != &element) return false;
-  int number = port - ChainNode::kFirstFunctionPort;
-  chain::Shard& shard = running->shard();
-  for (; first != nullptr; first = first->next()) {
-    shard.from_function(number / 2, Direction(number % 2),
-                        borrow(first, read_stamp(first, running->_transaction)));
-  }
-  return true;
-}
-
-void ShardRunner::take(int port, Packet* first) {
+void ShardRunner::take(int source, Packet* first) {
   // A timer that sends from a function may hold the shared state's lock, which comes after a shard's.
-  bool from_timer = port >= ChainNode::kFirstFunctionPort && _element._runners.size() > 1;
-  if (!_at_home || running != nullptr || from_timer) return enqueue(port, first);
+  bool from_timer = source >= NodeElement::kFirstFunction && _element._runners.size() > 1;
+  if (!_at_home || _element.in_transaction() || from_timer) return enqueue(source, first);
   auto held = lock();
+  if (_element._threads && _element.pins_shards()) return enqueue(source, first);
   chain::Micros now = lease_clock();
-  feed(port, first, now);
+  feed(source, first, now);
   shard().work(now);
   catch_up(now);
 }
@@ -73,13 +62,13 @@ void ShardRunner::catch_up(chain::Micros started) {
     work(now);
 }
 
-void ShardRunner::enqueue(int port, Packet* first) {
+void ShardRunner::enqueue(int source, Packet* first) {
   size_t count = 0;
   for (Packet* packet = first; packet != nullptr; packet = packet->next()) count++;
   {
     std::lock_guard held(_queue_mutex);
-    if (_queued + count <= (port == ChainNode::kFabricPort ? kQueuedFrames : kQueuedPackets)) {
-      _queue.emplace_back(port, std::exchange(first, nullptr));
+    if (_queued + count <= (source == NodeElement::kFabric ? kQueuedFrames : kQueuedPackets)) {
+      _queue.emplace_back(source, std::exchange(first, nullptr));
       _queued += count;
     } else {
       _refused += count;
@@ -90,21 +79,20 @@ void ShardRunner::enqueue(int port, Packet* first) {
 }
 
 void ShardRunner::drop_queue() {
-  for (auto [port, first] : std::exchange(_queue, {})) free_list(first);
+  for (auto [source, first] : std::exchange(_queue, {})) free_list(first);
 }
 
-void ShardRunner::feed(int port, Packet* first, chain::Micros now) {
-  chain::Shard& own = shard();
+void ShardRunner::feed(int source, Packet* first, chain::Micros now) {
+  chain::Station& own = shard();
   while (first != nullptr) {
     Packet* packet = std::exchange(first, first->next());
-    if (port < ChainNode::kFabricPort) {
-      own.from_side(chain::Side(port), borrow(packet, 0));
-    } else if (port == ChainNode::kFabricPort) {
+    if (source < NodeElement::kFabric) {
+      own.from_side(chain::Side(source), borrow(packet));
+    } else if (source == NodeElement::kFabric) {
       own.from_fabric({packet->data(), packet->length()}, now);
       packet->kill();
     } else {
-      int number = port - ChainNode::kFirstFunctionPort;
-      own.from_function(number / 2, Direction(number % 2), borrow(packet, chain::kUnstamped));
+      _element.from_function(_number, source, packet);
     }
   }
 }
@@ -123,9 +111,9 @@ bool ShardRunner::run_task(Task* task, void* runner) {
     self._queued = 0;
     self.shard().drops().count(Drop::kQueueFull, std::exchange(self._refused, 0));
   }
-  for (auto [port, first] : self._taken) {
+  for (auto [source, first] : self._taken) {
     chain::Micros now = lease_clock();
-    self.feed(port, first, now);
+    self.feed(source, first, now);
     self.work(now);
   }
   if (self._taken.empty()) self.work(lease_clock());
@@ -143,7 +131,7 @@ void ShardRunner::work(chain::Micros now) {
 }
 
 void ShardRunner::note_deadline(chain::Micros now) {
-  _announced_deadline = _deadline = _element._node->admitted() ? shard().deadline(now) : chain::kNever;
+  _announced_deadline = _deadline = shard().admitted() ? shard().deadline(now) : chain::kNever;
 }
 
 void ShardRunner::tick_if_due(chain::Micros now) {
@@ -164,25 +152,11 @@ void ShardRunner::send_frame(Bytes frame) {
 }
 
 void ShardRunner::run(size_t function, Direction direction, std::span<chain::Packet> packets) {
-  // Zero is what a new packet's annotation holds.
-  if (++_transaction == 0) _transaction++;
-  PacketList list;
-  for (const chain::Packet& one : packets) {
-    auto* packet = static_cast<Packet*>(one.handle);
-    start_stamp(packet, _transaction);
-    list.append(packet);
-  }
-  ShardRunner* outer = std::exchange(running, this);
-  unsigned outer_shard = std::exchange(current_shard, _number);
-  _element.send(ChainNode::kFirstFunctionPort + 2 * function + index(direction), list);
-  current_shard = outer_shard;
-  running = outer;
+  _element.run(_number, function, direction, list_of(packets));
 }
 
 void ShardRunner::emit(chain::Side side, std::span<chain::Packet> packets) {
-  PacketList list;
-  for (const chain::Packet& packet : packets) list.append(static_cast<Packet*>(packet.handle));
-  _element.send(static_cast<int>(side), list);
+  _element.emit(side, list_of(packets));
 }
 
 std::optional<chain::Packet> ShardRunner::make_packet(Bytes bytes) {
@@ -191,7 +165,7 @@ std::optional<chain::Packet> ShardRunner::make_packet(Bytes bytes) {
   if (packet == nullptr) return std::nullopt;
   packet->set_network_header(packet->data(), ip::header_size(packet->data()));
   packet->set_dst_ip_anno(IPAddress(load<uint32_t>(packet->data() + ip::kDestination)));
-  return borrow(packet, 0);
+  return borrow(packet);
 }
 
 void ShardRunner::report(const chain::Event& event) { _element.report(event); }
@@ -203,6 +177,12 @@ void ShardRunner::finish(chain::Micros now) {
     _element._speaks_until[side].store(shard().speaks_until(chain::Side(side), now),
                                        std::memory_order_relaxed);
   }
+}
+
+// The thread that it waits for may need this core.
+void ShardRunner::wait_for_others() {
+  if (_element._threads) std::this_thread::yield();
+  wake();
 }
 
 void ShardRunner::wake_node() {

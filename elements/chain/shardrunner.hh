@@ -1,29 +1,40 @@
-// Runs one shard of a ChainNode on a router thread, and turns its effects into Click's.
+// Runs one shard of a node on a router thread, and turns its effects into Click's.
 #pragma once
 
 #include "elements/common/listelement.hh"
 
 #include <click/task.hh>
 
-#include <flowkeel/chain/shard.hh>
+#include <flowkeel/chain/station.hh>
 
 namespace flowkeel {
 
-class ChainNode;
+class NodeElement;
 
 // Not the host's clock: a lease must also run out while the machine is suspended.
 chain::Micros lease_clock();
 
+inline chain::Packet borrow(Packet* packet, Stamp stamp = 0) {
+  return {packet, packet->data(), packet->length(), stamp};
+}
+
 class alignas(64) ShardRunner final : public chain::Host {
  public:
-  ShardRunner(ChainNode& element, unsigned number);
+  ShardRunner(NodeElement& element, unsigned number);
 
   void start();
 
-  // A null-terminated list from one of the element's inputs. From any thread.
-  void take(int port, Packet* first);
-  // Takes what comes out of a function, if this thread is running one for `element`.
-  static bool collect(const ChainNode& element, int port, Packet* first);
+  // A null-terminated list from one of NodeElement's sources. From any thread.
+  void take(int source, Packet* first);
+  // Calls `action` with the time, on this thread and while the shard stands still. Then has the shard work.
+  template <class Action>
+  auto interrupt(Action action) {
+    auto held = lock();
+    auto result = action(lease_clock());
+    wake();
+    return result;
+  }
+  chain::Station& shard() const { return *_shard; }
   void drop_queue();
 
   // For the element's timer. A shard on another thread is woken, and asks for the timer again once it has ticked.
@@ -41,12 +52,11 @@ class alignas(64) ShardRunner final : public chain::Host {
   static constexpr chain::Micros kSlice = 200;
 
   static bool run_task(Task*, void* runner);
-  void enqueue(int port, Packet* first);
-  void feed(int port, Packet* first, chain::Micros now);
+  void enqueue(int source, Packet* first);
+  void feed(int source, Packet* first, chain::Micros now);
   void work(chain::Micros now);
   void catch_up(chain::Micros started);
   std::unique_lock<std::recursive_mutex> lock();
-  chain::Shard& shard();
 
   void send_frame(Bytes frame) override;
   void run(size_t function, Direction direction, std::span<chain::Packet> packets) override;
@@ -56,14 +66,15 @@ class alignas(64) ShardRunner final : public chain::Host {
   void report(const chain::Event& event) override;
   void finish(chain::Micros now) override;
   void wake() override { _task.reschedule(); }
+  void wait_for_others() override;
   void wake_node() override;
 
-  ChainNode& _element;
+  NodeElement& _element;
   unsigned _number;
+  chain::Station* _shard = nullptr;
   bool _at_home = true;  // on the element's own thread, so input needs no queue
   Task _task;
   PacketList _frames;
-  uint32_t _transaction;
   chain::Micros _deadline = chain::kNever;
   std::atomic<chain::Micros> _announced_deadline = chain::kNever;
 

@@ -23,7 +23,7 @@ as IP packets: checked, annotated, and with their TTL lowered. Input 1 takes IP 
 fragmented if need be, and leave output 1 as frames. So do ARP, ping replies and ICMP errors.
 
 Named by a ChainNode, it speaks only while that node heads the function at its end of the chain and holds the
-lease. On its own it always does.
+lease; named by a RollbackNode, while that node is the logger. On its own it always does.
 
 Keywords:
 
@@ -53,7 +53,7 @@ class VirtualGateway : public ListElement, private edge::Gateway::Host {
   void add_handlers() override;
   void run_timer(Timer* timer) override;
 
-  // For ChainNode. Null if configure() failed.
+  // For the node. Null if configure() failed.
   edge::Gateway* gateway() { return _gateway ? &*_gateway : nullptr; }
   void take_over();
   std::function<bool()> may_speak = [] { return true; };

@@ -1,4 +1,4 @@
-"""Two chain nodes on veths in a network namespace of their own. The test plays controller and switch."""
+"""Two nodes on veths in a network namespace of their own. The test plays controller and switch."""
 
 import json
 import select
@@ -84,27 +84,49 @@ def fabric_address(name):
     return {"ether": f"02:00:00:00:03:0{name[1]}", "ip": f"198.18.3.{name[1]}"}
 
 
-def node_graph(name, declarations, functions):
+def node_keywords(name, functions):
     address = fabric_address(name)
     # A long DETECT keeps leases alive on a busy machine.
-    graph = f"""{declarations}
-        node :: ChainNode(CHAIN test, NODE {name}, FUNCTIONS {" ".join(functions)}, DETECT 1000,
-                          INSIDE lan, OUTSIDE wan, ETHER {address["ether"]}, IP {address["ip"]});
-        FromDevice({name}fabric, PROMISC true) -> [2]node[2] -> Queue -> ToDevice({name}fabric);"""
-    for port, side in enumerate(("lan", "wan")):
-        graph += f"""
-            {side} :: VirtualGateway(ADDRESS 198.18.{port + 1}.254/24, ETHER {VIRTUAL[port]},
+    return f"""CHAIN test, NODE {name}, FUNCTIONS {" ".join(functions)}, DETECT 1000,
+               INSIDE lan, OUTSIDE wan, ETHER {address["ether"]}, IP {address["ip"]}"""
+
+
+def sides(name, entry, exit_):
+    return "".join(
+        f"""{side} :: VirtualGateway(ADDRESS 198.18.{port + 1}.254/24, ETHER {VIRTUAL[port]},
                                      PHYSICAL 02:00:00:00:0{port + 1}:0{name[1]});
-            FromDevice({name}{side}, PROMISC true) -> {side} -> [{port}]node[{port}] -> [1]{side}[1]
-              -> Queue -> ToDevice({name}{side});"""
+            FromDevice({name}{side}, PROMISC true) -> {side} -> [{port}]{entry};
+            {exit_}[{port}] -> [1]{side}[1] -> Queue -> ToDevice({name}{side});"""
+        for port, side in enumerate(("lan", "wan"))
+    )
+
+
+def node_graph(name, declarations, functions):
+    graph = f"""{declarations}
+        node :: ChainNode({node_keywords(name, functions)});
+        FromDevice({name}fabric, PROMISC true) -> [2]node[2] -> Queue -> ToDevice({name}fabric);
+        {sides(name, "node", "node")}"""
+    for port in (OUT, IN):
         for number, function in enumerate(functions):
             graph += f"node[{3 + 2 * number + port}] -> [{port}]{function}[{port}]"
             graph += f" -> [{3 + 2 * number + port}]node;"
     return graph
 
 
+def rollback_graph(name, declarations, functions):
+    return f"""{declarations}
+        node :: RollbackNode({node_keywords(name, functions)}, LOG_LIMIT 1);
+        FromDevice({name}fabric, PROMISC true) -> node -> Queue -> ToDevice({name}fabric);
+        il :: InputLogger(node); ol :: OutputLogger(node); {sides(name, "il", "ol")}
+        from :: FromLogger(node); to :: ToLogger(node);
+        from[0] {"".join(f"-> [0]{function}[0] " for function in functions)} -> [0]to;
+        from[1] {"".join(f"-> [1]{function}[1] " for function in reversed(functions))} -> [1]to;"""
+
+
 class Pair(ExitStack):
     """`start` runs the routers; leaving the `with` block ends everything."""
+
+    graph = staticmethod(node_graph)
 
     def __init__(self, host):
         super().__init__()
@@ -117,7 +139,7 @@ class Pair(ExitStack):
         holder = self._make_namespace()
         enter = ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
         for name in ("n1", "n2"):
-            graph = node_graph(name, declarations, functions)
+            graph = self.graph(name, declarations, functions)
             command = self.host.command(graph, "-u", f"{name}.socket", name=f"{name}.click")
             process = subprocess.Popen([*enter, *command], cwd=self.host.folder, env=self.host.environment)
             self.enter_context(process)
@@ -219,3 +241,28 @@ class Pair(ExitStack):
 
         eventually(attempt)
         return seen
+
+
+class RollbackPair(Pair):
+    graph = staticmethod(rollback_graph)
+
+    def appoint(self, epoch, logger, master, snapshot_ms=100):
+        """Each role is a node, and the epoch in which it got the role. Only they are admitted."""
+        self.heads = [logger[0]]
+        names = sorted({logger[0], master[0]})
+        layout = {
+            "version": 1,
+            "epoch": epoch,
+            "snapshot_ms": snapshot_ms,
+            "nodes": [self.routers[name].entry for name in names],
+            "logger": {"node": logger[0], "since": logger[1]},
+            "master": {"node": master[0], "term": master[1]},
+        }
+        for name in names:
+            self.routers[name].write("node.layout", json.dumps(layout))
+        eventually(lambda: self.logger()["synced"] and self.logger()["lease"])
+        eventually(lambda: self.routers[master[0]].status()["master"]["phase"] == "live")
+        return layout
+
+    def logger(self):
+        return self.routers[self.heads[0]].status()["logger"]

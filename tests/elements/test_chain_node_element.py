@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
+from .edge import EDGE, connect, segment
 from .pair import IN, OUT, Pair, RefusedError, eventually
 from .wire import ACK, CLIENT, FIN, PUBLIC, SERVER, SYN, tcp, udp
 
-EDGE = f"fw :: Firewall(RULE accept outbound, CAPACITY 1024); nat :: NAT({PUBLIC}, CAPACITY 1024);"
 PLACEMENTS = pytest.mark.parametrize("heads", [("n1", "n1"), ("n1", "n2")], ids=["together", "apart"])
 
 
@@ -17,19 +17,6 @@ PLACEMENTS = pytest.mark.parametrize("heads", [("n1", "n1"), ("n1", "n2")], ids=
 def pair(host):
     with Pair(host) as made:
         yield made
-
-
-def segment(way, port, flags, payload=b""):
-    """The way, a packet as it enters the chain, and the same as it should leave."""
-    inside, public = (CLIENT[0], port), (PUBLIC, port)
-    if way == OUT:
-        return way, tcp(inside, SERVER, flags, payload), tcp(public, SERVER, flags, payload, ttl=63)
-    return way, tcp(SERVER, public, flags, payload), tcp(SERVER, inside, flags, payload, ttl=63)
-
-
-def connect(pair, port):
-    for way, flags in ((OUT, SYN), (IN, SYN | ACK), (OUT, ACK)):
-        pair.deliver(*segment(way, port, flags))
 
 
 @PLACEMENTS

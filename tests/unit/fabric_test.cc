@@ -103,7 +103,7 @@ TEST(Link, CarriesEveryPacketSizeWithItsLogWithinTheMtu) {
     Buffer log;
     for (size_t size = 20; size <= UINT16_MAX; size += size < 1500 ? 1 : 12807) {
       Buffer record = random.bytes(random.below(size % 50 == 0 ? 4000 : 100));
-      from.link.send_log({{}, log.size(), 0}, record);
+      from.link.send_log(LogBytes{{}, log.size(), 0}, record);
       log.insert(log.end(), record.begin(), record.end());
       from.link.send_packet({}, packets.emplace_back(random.bytes(size)));
     }
@@ -151,7 +151,7 @@ TEST(Link, UsesJumboFramesOnlyOnceToldTo) {
 TEST(Link, KeepsHeartbeatsOutOfFramesThatCarryLogs) {
   Station from(1);
   from.link.send_control(Heartbeat{});
-  from.link.send_log({}, Buffer(8));
+  from.link.send_log(LogBytes{}, Buffer(8));
   from.link.send_packet({}, Buffer(40));
   from.link.send_control(Heartbeat{});
   Buffer flags;
@@ -177,7 +177,7 @@ std::string hex_of(Bytes bytes) {
 TEST(Framing, TheFrameFormatIsFixed) {
   Station from(1);
   from.framing.epoch = 7;
-  from.link.send_log({{.function = 2, .term = 5}, 0x1122, 0x1100}, Buffer{0xaa, 0xbb});
+  from.link.send_log(LogBytes{{.function = 2, .term = 5}, 0x1122, 0x1100}, Buffer{0xaa, 0xbb});
   from.link.send_packet({{.function = 2, .term = 5}, Direction::kReverse, 0, 0x1124, false}, Buffer{0xcc});
   EXPECT_EQ(hex_of(from.take().at(0)),
             "0200000003020200000003010800"                          // Ethernet

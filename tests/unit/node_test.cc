@@ -19,7 +19,7 @@ class LoneHead : public testing::Test, private chain::Host {
     node.emplace(settings, std::vector<chain::Host*>(shards, this));
     node->shared_state(0).add("count", counted);
     chain::Layout layout{
-        1, 0, {{"a", 1, {}}, {"b", 2, {}}}, {{"count", "a", 1, true, {{"b", 1, false}}, ""}}};
+        {1, {{"a", 1, {}}, {"b", 2, {}}}}, 0, {{"count", "a", 1, true, {{"b", 1, false}}, ""}}};
     ASSERT_EQ(node->set_layout(layout, 1), "");
   }
 

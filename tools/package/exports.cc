@@ -6,6 +6,9 @@
 #include "elements/functions/monitor.hh"
 #include "elements/functions/nat.hh"
 #include "elements/hotswap/hotswap.hh"
+#include "elements/rollback/loggers.hh"
+#include "elements/rollback/rollbacknode.hh"
+#include "elements/rollback/shims.hh"
 
 #include <vector>
 
@@ -35,6 +38,11 @@ void add_type() {
 extern "C" int init_module() {
   click_provide("flowkeel");
   add_type<flowkeel::ChainNode>();
+  add_type<flowkeel::RollbackNode>();
+  add_type<flowkeel::InputLogger>();
+  add_type<flowkeel::OutputLogger>();
+  add_type<flowkeel::FromLogger>();
+  add_type<flowkeel::ToLogger>();
   add_type<flowkeel::VirtualGateway>();
   add_type<flowkeel::Firewall>();
   add_type<flowkeel::IPRewriter>();

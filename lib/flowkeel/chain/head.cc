@@ -156,7 +156,7 @@ void Head::send(Micros now) {
     Position limit = follower.received + (follower.timed_out ? kTimeoutWindow : tuning_.send_window);
     if (!follower.answered || follower.sent >= std::min(limit, position())) continue;
     Bytes bytes = copy_.log.read(follower.sent, limit - follower.sent);
-    follower.link->send_log({stream_, follower.sent, committed_}, bytes);
+    follower.link->send_log(LogBytes{stream_, follower.sent, committed_}, bytes);
     follower.sent += bytes.size();
   }
 }

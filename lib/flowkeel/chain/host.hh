@@ -13,6 +13,12 @@ struct Settings {
   Tuning tuning;
 };
 
+// An element of a function that says nothing of its state.
+struct Undeclared {
+  std::string element;
+  std::string class_name;
+};
+
 // For the controller. docs/chain-node.md describes them.
 struct Event {
   enum class Kind : uint8_t { kSuspect, kSynced, kSide };
@@ -48,6 +54,8 @@ class Host : public Fabric {
   virtual void finish(Micros now) = 0;
   // From any thread: call Shard::work() soon.
   virtual void wake() = 0;
+  // The same, but the shard can do nothing until another has run.
+  virtual void wait_for_others() { wake(); }
   // Call Node::coordinate() soon.
   virtual void wake_node() = 0;
 };

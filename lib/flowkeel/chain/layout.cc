@@ -7,12 +7,22 @@ const Layout::Member* Layout::Group::member(std::string_view node) const {
   return found == members.end() ? nullptr : &*found;
 }
 
-const Layout::Node* Layout::node(std::string_view name) const {
+const Membership::Node* Membership::node(std::string_view name) const {
   auto found = std::ranges::find(nodes, name, &Node::name);
   return found == nodes.end() ? nullptr : &*found;
 }
 
-std::string Layout::check(const std::vector<std::string>& functions) const {
+bool Membership::admits(std::string_view name, Incarnation incarnation) const {
+  const Node* found = node(name);
+  return found != nullptr && found->incarnation == incarnation;
+}
+
+std::string Membership::check_age(Epoch current) const {
+  if (epoch >= current) return {};
+  return "epoch " + std::to_string(epoch) + " is older than this node's, " + std::to_string(current);
+}
+
+std::string Membership::check_nodes() const {
   if (epoch == 0) return "epochs start at 1";
   if (nodes.size() > kMostNodes) return "a chain may have at most 64 nodes";
   for (const Node& one : nodes) {
@@ -21,6 +31,11 @@ std::string Layout::check(const std::vector<std::string>& functions) const {
       return "node '" + one.name + "' shares its incarnation with another";
     }
   }
+  return {};
+}
+
+std::string Layout::check(const std::vector<std::string>& functions) const {
+  if (std::string fault = check_nodes(); !fault.empty()) return fault;
   if (!std::ranges::equal(groups, functions, {}, &Group::function)) {
     return "the layout's functions are not those of this graph, in order";
   }

@@ -10,13 +10,25 @@ struct Address {
   Ipv4 ip;
 };
 
-struct Layout {
+// The part of a layout that is the same under either protection.
+struct Membership {
   struct Node {
     std::string name;
     Incarnation incarnation = 0;
     Address address;
   };
 
+  Epoch epoch = 0;
+  std::vector<Node> nodes;
+
+  const Node* node(std::string_view name) const;
+  bool admits(std::string_view name, Incarnation incarnation) const;
+  // These return what is wrong; empty if nothing is.
+  std::string check_nodes() const;
+  std::string check_age(Epoch current) const;
+};
+
+struct Layout : Membership {
   struct Member {
     std::string node;
     Epoch since = 0;
@@ -34,12 +46,9 @@ struct Layout {
     const Member* member(std::string_view node) const;
   };
 
-  Epoch epoch = 0;
   uint32_t min_replicas = 0;
-  std::vector<Node> nodes;
   std::vector<Group> groups;
 
-  const Node* node(std::string_view name) const;
   // What is wrong with this layout for a chain of these functions; empty if nothing is.
   std::string check(const std::vector<std::string>& functions) const;
 };

@@ -16,19 +16,6 @@ void Link::set_mtu(size_t mtu) {
   mtu_ = mtu;
 }
 
-void Link::send_log(LogBytes message, Bytes bytes) {
-  if (carries_control_) flush();
-  framing_.counters.log_bytes_sent += bytes.size();
-  while (!bytes.empty()) {
-    if (room_after<LogBytes>() == 0) flush();
-    Bytes part = bytes.first(std::min(bytes.size(), room_after<LogBytes>()));
-    send(message, part);
-    carries_log_ = true;
-    message.position += part.size();
-    bytes = bytes.subspan(part.size());
-  }
-}
-
 void Link::send_packet(PacketStart message, Bytes packet) {
   message.size = packet.size();
   size_t here = room_after<PacketStart>();

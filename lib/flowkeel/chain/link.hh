@@ -36,7 +36,19 @@ class Link {
   }
 
   // These two split what does not fit.
-  void send_log(LogBytes message, Bytes bytes);
+  template <class Message>
+  void send_log(Message message, Bytes bytes) {
+    if (carries_control_) flush();
+    framing_.counters.log_bytes_sent += bytes.size();
+    while (!bytes.empty()) {
+      if (room_after<Message>() == 0) flush();
+      Bytes part = bytes.first(std::min(bytes.size(), room_after<Message>()));
+      send(message, part);
+      carries_log_ = true;
+      message.position += part.size();
+      bytes = bytes.subspan(part.size());
+    }
+  }
   void send_packet(PacketStart message, Bytes packet);
   // One frame as long as the interface allows, whatever mtu() is.
   void send_jumbo_probe();

@@ -43,7 +43,12 @@ enum class Type : uint8_t {
   kAck,
   kPacket,
   kPacketRest,
-  kHandover
+  kHandover,
+  // Rollback recovery's.
+  kChunk,
+  kCredit,
+  kOffer,
+  kLease,
 };
 inline constexpr size_t kMessageHeader = 3;
 

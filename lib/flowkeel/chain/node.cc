@@ -32,11 +32,9 @@ std::recursive_mutex* Node::shared_mutex(size_t function) {
 std::string Node::set_layout(const Layout& layout, Micros now) {
   if (std::string fault = layout.check(settings_.functions); !fault.empty()) return fault;
   if (layout.epoch == epoch()) return {};
-  if (layout.epoch < epoch() && settings_.tuning.safeguards.epochs) {
-    return "epoch " + std::to_string(layout.epoch) + " is older than this node's, " + std::to_string(epoch());
-  }
-  const Layout::Node* self = layout.node(settings_.name);
-  if (self == nullptr || self->incarnation != settings_.fabric.incarnation) {
+  if (std::string fault = layout.check_age(epoch()); !fault.empty() && settings_.tuning.safeguards.epochs)
+    return fault;
+  if (!layout.admits(settings_.name, settings_.fabric.incarnation)) {
     leave(layout.epoch, now);
   } else {
     for (size_t i = 0; i < layout.groups.size(); i++) {
@@ -72,7 +70,7 @@ void Node::drop_packets() {
 void Node::coordinate(Micros now) {
   for (const auto& shard : shards_) {
     // As good as the layout of that epoch, which may be unable to get here.
-    if (shard->evicted_in_ > epoch()) leave(shard->evicted_in_, now);
+    if (shard->evicted_in() > epoch()) leave(shard->evicted_in(), now);
   }
   deadline_ = kNever;
   for (size_t i = 0; i < settings_.functions.size(); i++) {

@@ -37,7 +37,7 @@ class Node {
   const Shard& shard(size_t number) const { return *shards_[number]; }
   const Settings& settings() const { return settings_; }
   Epoch epoch() const { return shards_[0]->epoch(); }
-  bool admitted() const { return shards_[0]->admitted_; }
+  bool admitted() const { return shards_[0]->admitted(); }
 
   // Of all the shards together.
   bool follower_synced(size_t function, size_t follower) const;

@@ -3,23 +3,12 @@
 namespace flowkeel::chain {
 namespace {
 
-constexpr Side kSides[] = {Side::kInside, Side::kOutside};
 // Functions that turn packets round can bounce them between each other for ever.
 constexpr size_t kMostPasses = 4 * kMostFunctions;
 
-Framing::Settings for_shard(Framing::Settings fabric, uint8_t shard) {
-  fabric.shard = shard;
-  return fabric;
-}
-
 }  // namespace
 
-Shard::Shard(const Settings& settings, uint8_t number, Host& host)
-    : settings_(settings),
-      number_(number),
-      host_(host),
-      framing_(for_shard(settings.fabric, number), host),
-      peers_(framing_, settings.tuning) {
+Shard::Shard(const Settings& settings, uint8_t number, Host& host) : Station(settings, number, host) {
   for (size_t i = 0; i < settings.functions.size(); i++) {
     stages_.push_back(
         std::make_unique<Stage>(i, Stage::Context{settings.name, settings.tuning, peers_, host, drops_}));
@@ -29,9 +18,7 @@ Shard::Shard(const Settings& settings, uint8_t number, Host& host)
 }
 
 void Shard::take_layout(const Layout& layout, Micros now) {
-  framing_.epoch = layout.epoch;
-  admitted_ = true;
-  peers_.update(layout.nodes, now);
+  set_members(layout.epoch, layout.nodes, now);
   auto towards = [&](size_t next, Direction direction, Side exit) -> Stage::Onward {
     if (next >= stages_.size()) return {&leaving_[static_cast<size_t>(exit)], nullptr};
     return {&stages_[next]->inbox[index(direction)], peers_.link(layout.groups[next].head)};
@@ -46,10 +33,8 @@ void Shard::take_layout(const Layout& layout, Micros now) {
 }
 
 void Shard::leave(Epoch epoch, Micros now) {
-  framing_.epoch = epoch;
-  admitted_ = false;
   for (const auto& stage : stages_) stage->leave();
-  peers_.update({}, now);
+  set_members(epoch, {}, now);
 }
 
 void Shard::work(Micros now) {
@@ -86,20 +71,14 @@ bool Shard::unfinished() const {
   return std::ranges::any_of(stages_, [](const auto& stage) { return stage->unfinished(); });
 }
 
-void Shard::tick(Micros now) {
-  if (now >= next_beat_) {
-    next_beat_ = now + settings_.tuning.heartbeat();
-    peers_.send_heartbeats(now);
-    for (const auto& stage : stages_) {
-      if (stage->head && stage->head->beat(now)) host_.wake_node();
-    }
+void Shard::beat(Micros now) {
+  for (const auto& stage : stages_) {
+    if (stage->head && stage->head->beat(now)) host_.wake_node();
   }
-  if (peers_.detect(now)) report_silent();
-  work(now);
 }
 
 Micros Shard::deadline(Micros now) const {
-  Micros soonest = std::min(next_beat_, peers_.deadline());
+  Micros soonest = Station::deadline(now);
   for (const auto& stage : stages_) {
     if (stage->head) soonest = std::min(soonest, stage->head->deadline(now));
   }
@@ -109,25 +88,11 @@ Micros Shard::deadline(Micros now) const {
 // A side is taken with the first lease, and given up only with the role: a lapse is usually short.
 void Shard::update_sides(Micros now) {
   for (Side side : kSides) {
-    bool& owned = owns_[static_cast<size_t>(side)];
     const Stage& stage = edge(side);
     bool has_role =
         stage.handover() ? stage.handover()->part == Handover::kSuccessor : stage.head.has_value();
-    if (owned ? has_role : stage.speaks_until(now) == 0) continue;
-    owned = !owned;
-    Event change(Event::Kind::kSide, epoch());
-    change.side = side;
-    change.active = owned;
-    host_.report(change);
+    set_owned(side, owns(side) ? has_role : stage.speaks_until(now) != 0);
   }
-}
-
-void Shard::report_silent() {
-  Event suspect(Event::Kind::kSuspect, epoch());
-  for (const auto& peer : peers_.all()) {
-    (peer->silent ? suspect.silent : suspect.heard).push_back(peer->link.peer().name);
-  }
-  host_.report(suspect);
 }
 
 }  // namespace flowkeel::chain

@@ -1,48 +1,10 @@
-// The part of Shard that reads frames.
+// The part of Shard that reads messages.
 #include <flowkeel/chain/shard.hh>
 
 namespace flowkeel::chain {
 
-void Shard::from_fabric(Bytes bytes, Micros now) {
-  std::optional<Frame> frame = framing_.open(bytes);
-  if (!frame) return;
-  Peer* peer = peers_.find(frame->header.from);
-  if (peer == nullptr) return answer_stranger(*frame, now);
-
-  Reader messages(frame->messages);
-  if (!frame->messages.empty() && frame->messages[0] == static_cast<uint8_t>(Type::kEvicted)) {
-    evicted_in_ = std::max(evicted_in_, frame->header.epoch);
-    host_.wake_node();
-    return;
-  }
-  if (!peer->link.accept(frame->header.sequence)) {
-    framing_.counters.replayed++;
-    return;
-  }
-  peers_.heard(*peer, *frame, now);
-  while (!messages.empty()) {
-    auto type = messages.get<Type>();
-    Reader body(messages.take(messages.get<uint16_t>()));
-    if (!messages.ok() || !dispatch(*peer, type, body, now)) framing_.counters.malformed++;
-  }
-}
-
-void Shard::answer_stranger(const Frame& frame, Micros now) {
-  framing_.counters.foreign++;
-  if (!admitted_ || frame.header.epoch >= epoch() || !settings_.tuning.safeguards.epochs) return;
-  if (now - answered_stranger_at_ < settings_.tuning.heartbeat() / 4) return;
-  answered_stranger_at_ = now;
-  Link link(framing_, {"", frame.header.from, frame.sender}, now);
-  link.send(Evicted{});
-  link.flush();
-}
-
-bool Shard::dispatch(Peer& peer, Type type, Reader& in, Micros now) {
-  Link& link = peer.link;
+void Shard::dispatch(Link& link, Type type, Reader& in, Micros now) {
   switch (type) {
-    case Type::kHeartbeat:
-      if (auto heartbeat = codec::read<Heartbeat>(in); in.ok()) peers_.on_heartbeat(peer, heartbeat);
-      break;
     case Type::kProbe:
       if (auto probe = codec::read<Probe>(in); in.ok()) {
         if (Stage* stage = stage_of(probe.stream)) stage->notice_head(link, probe.stream);
@@ -72,7 +34,6 @@ bool Shard::dispatch(Peer& peer, Type type, Reader& in, Micros now) {
     default:
       break;
   }
-  return in.ok();
 }
 
 Stage* Shard::stage_of(Stream stream) const {

@@ -16,6 +16,7 @@ inline constexpr size_t kMostNodes = 64;
 inline constexpr Micros kNever = ~Micros{0};
 
 enum class Side : uint8_t { kInside, kOutside };
+inline constexpr Side kSides[] = {Side::kInside, Side::kOutside};
 
 // An IP packet that the host owns.
 struct Packet {

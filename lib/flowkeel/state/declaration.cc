@@ -108,6 +108,10 @@ bool Claim::has_unordered_objects() const {
   return any_state([](const State& state) { return !state.ordered_ && state.has_shared_fields(); });
 }
 
+bool Claim::is_declared(std::string_view element) const {
+  return any_state([&](const State& state) { return state.element_ == element; });
+}
+
 bool Claim::is_ordered(std::string_view element) const {
   return any_state([&](const State& state) { return state.ordered_ && state.element_ == element; });
 }

@@ -116,6 +116,8 @@ class Claim {
   bool has_shared_objects() const;
   // Whether some of them have no ordered lock of their own.
   bool has_unordered_objects() const;
+  // Whether the element has opened a State, even one with no objects.
+  bool is_declared(std::string_view element) const;
   bool is_ordered(std::string_view element) const;
 
   // `shared` may be null if there are no shared objects.

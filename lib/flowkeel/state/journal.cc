@@ -43,7 +43,8 @@ bool Journal::end_replay(uint64_t steps) {
 }
 
 bool Journal::blocked() const {
-  return awaited_ != nullptr &&
+  if (contended_ != nullptr) return contended_->holder_.load(std::memory_order_acquire) != nullptr;
+  return phase_ == Phase::kReplaying && awaited_ != nullptr &&
          all_[awaited_->shard]->replayed_.load(std::memory_order_acquire) < awaited_->step;
 }
 
@@ -78,7 +79,7 @@ void Journal::follow_log() {
   if (++accesses_ != pal.access || !in.ok() || pal.shard >= all_.size()) return;
   logged_pals_ = in.rest();
   awaited_ = &pal;
-  while (phase_ == Phase::kReplaying && blocked()) waiter_->yield();
+  while (blocked()) waiter_->yield();
   awaited_ = nullptr;
 }
 
@@ -86,10 +87,12 @@ void Journal::follow_log() {
 void Journal::await(Order& order) {
   if (order.holder_.load(std::memory_order_relaxed) == this) return;
   follow_log();
+  contended_ = &order;
   for (Journal* none = nullptr; !order.holder_.compare_exchange_strong(none, this, std::memory_order_acquire);
        none = nullptr) {
     waiter_->yield();
   }
+  contended_ = nullptr;
 }
 
 void Journal::release(Order& order) {

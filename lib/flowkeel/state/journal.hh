@@ -91,7 +91,7 @@ class alignas(64) Journal {
   // Both must last until end_replay(), which says whether the transaction used exactly what was logged.
   void begin_replay(Bytes pals, Bytes values);
   bool end_replay(uint64_t steps);
-  // Whether the replay waits for a step that has not been taken.
+  // Whether the replay waits for a step that has not been taken, or a lock that is held.
   bool blocked() const;
 
   void observe(void* value, size_t size);
@@ -118,6 +118,7 @@ class alignas(64) Journal {
   Bytes logged_pals_;
   Reader logged_values_{{}};
   const Pal* awaited_ = nullptr;
+  const Order* contended_ = nullptr;
 
   // Other shards read these. Steps only rise in one process, so a Mark from an earlier term means nothing.
   alignas(64) std::atomic<uint64_t> steps_ = 0;

@@ -1,0 +1,254 @@
+// The part of MasterShard that serves.
+#include <flowkeel/rollback/master.hh>
+
+namespace flowkeel::rollback {
+
+MasterShard::MasterShard(Master& master, uint8_t number, Post post)
+    : master_(master),
+      tuning_(master.tuning_),
+      number_(number),
+      post_(post),
+      snapshots_(state_, StreamId::kOwnState, tuning_) {
+  state_.make_repeatable();
+  state_.set_mode(Partition::Mode::kDormant);
+  master.journals_[number] = &journal_;
+  journal_.join(master.journals_, number, *this);
+}
+
+void MasterShard::pair(bool keeps_state) {
+  // A new logger's input starts at 0. Otherwise its offer says where.
+  for (size_t i = 0; i < kStreamsToMaster; i++)
+    receivers_[i].open(master_.pairing_, static_cast<StreamId>(i), 0);
+  listens_ = keeps_state;
+  out_ = {};
+  sender_ = Sender(master_.pairing_, StreamId::kOutput, 0);
+  stored_ = suspect_until_ = logged_since_cut_ = 0;
+  announced_ = false;
+  snapshots_.start_over();
+  if (keeps_state) return;
+
+  state_.set_mode(Partition::Mode::kDormant);
+  if (offer_) state_.clear();
+  offer_.reset();
+  replay_.reset();
+  fault_ = Fault::kNone;
+  replayed_ = {};
+}
+
+void MasterShard::on_chunk(const Chunk& chunk, Bytes bytes) {
+  if (listens_ && chunk.pairing == master_.pairing_) receiver(chunk.stream).on_chunk(chunk.position, bytes);
+}
+
+void MasterShard::on_credit(const Credit& credit) {
+  if (credit.pairing != master_.pairing_) return;
+  sender_.on_credit(credit);
+  out_.drop_before(sender_.acknowledged());
+  if (credit.stored <= stored_) return;
+  stored_ = credit.stored;
+  post_.host.wake_node();
+}
+
+void MasterShard::work(chain::Link* logger, bool pulse, Micros now) {
+  unfinished_ = false;
+  switch (master_.phase()) {
+    case Master::Phase::kNone:
+      return;
+    case Master::Phase::kRestoring:
+      restore();
+      break;
+    case Master::Phase::kReplaying:
+    case Master::Phase::kFinishing:
+      advance_replay();
+      break;
+    case Master::Phase::kServing:
+      run_input(pulse, now);
+      break;
+  }
+  if (logger != nullptr && listens_ && master_.settled()) talk(*logger, pulse);
+}
+
+void MasterShard::talk(chain::Link& logger, bool pulse) {
+  for (size_t i = master_.recovering() ? 0 : index(StreamId::kInput); i < kStreamsToMaster; i++) {
+    Receiver& stream = receivers_[i];
+    // Pieces are applied as they come, so only what is too long for one window stays. A replay may have to wait.
+    size_t needs = i == index(StreamId::kRecords) ? size_of_next_record() : Entry::kLongestShort + 3;
+    Position used = i < kStateParts ? stream.end() : stream.begin();
+    stream.grant(logger, used + needs + 2 * tuning_.window, pulse);
+  }
+  sender_.send(logger, out_, out_.end(), tuning_.window);
+  if (pulse && tuning_.safeguards.tail_probes) sender_.probe(logger);
+}
+
+bool MasterShard::has_room() const { return out_.size() < tuning_.unsent_limit; }
+
+void MasterShard::serve() {
+  replay_.reset();
+  for (size_t i = 0; i < index(StreamId::kInput); i++)
+    receivers_[i].open(master_.pairing_, static_cast<StreamId>(i), offer_->to[i]);
+  state_.set_mode(Partition::Mode::kLogged);
+  journal_.start_recording();
+}
+
+// The caller holds the turn.
+bool MasterShard::may_run() {
+  if (master_.phase() != Master::Phase::kServing) return false;
+  bool strayed = state_.take_stray_writes();
+  if (master_.shared_.take_stray_writes() || strayed) {
+    master_.demand_snapshot();
+    post_.host.wake_node();
+  }
+  return (master_.live() || !tuning_.safeguards.first_snapshot) && has_room();
+}
+
+void MasterShard::run_input(bool pulse, Micros now) {
+  bool ran = false;
+  if (pulse || !receiver(StreamId::kInput).bytes().empty()) {
+    auto turn = master_.turn();
+    // Nothing may come between an announcement and the crash that it is to explain.
+    if (pulse && !announced_ && may_run()) {
+      commit({{}, master_.time(now), Record::Cause::kExpiry}, {});
+      if (number_ == 0 && master_.paused_) post_.host.wake_node();
+    }
+    ran = may_run() && run_batch(now);
+  }
+  if (master_.writing_) write_snapshot(ran);
+}
+
+bool MasterShard::run_batch(Micros now) {
+  Receiver& input = receiver(StreamId::kInput);
+  std::optional<Entry> next = Entry::read(input.bytes());
+  if (!next) return false;
+  // An earlier master may have died of one of these. The logger is told of each before it runs, and the host gets a
+  // turn in which to send that.
+  bool suspect = input.begin() < suspect_until_ && next->is_packet();
+  if (suspect && (!announced_ || sender_.sent() < out_.end())) {
+    if (!std::exchange(announced_, true)) Entry::add_value(out_, Kind::kAbout, input.begin());
+    if (out_.size() <= tuning_.window) post_.host.wake();
+    return false;
+  }
+  announced_ = false;
+  Position start = input.begin();
+  Record::Cause side = gather(suspect ? 1 : tuning_.batch, std::min(input.end(), start + tuning_.window));
+  bool was_long = log_is_long();
+  logged_since_cut_ += input.begin() - start;
+  commit({{}, master_.time(now), side}, {});
+  if (!was_long && log_is_long()) post_.host.wake_node();
+  unfinished_ = Entry::read(input.bytes()).has_value();
+  return true;
+}
+
+bool MasterShard::perform(uint32_t input, Bytes argument, Micros now) {
+  auto turn = master_.turn();
+  if (!may_run()) return false;
+  commit({{}, master_.time(now), Record::Cause::kDeclaredInput, input}, argument);
+  return true;
+}
+
+Record::Cause MasterShard::gather(size_t most, Position end) {
+  Receiver& input = receiver(StreamId::kInput);
+  std::optional<Entry> entry = Entry::read(input.bytes());
+  Kind kind = entry ? entry->kind : Kind::kQuarantined;
+  for (; entry && entry->kind == kind && most > 0 && input.begin() < end; most--) {
+    if (entry->is_packet() && entry->body.size() >= ip::kSize) {
+      std::optional<chain::Packet> packet = post_.host.make_packet(entry->body);
+      // A replay would have the packet, so this transaction cannot go without it. It waits for the next.
+      if (!packet) break;
+      batch_.push_back(*packet);
+    }
+    input.drop_before(input.begin() + entry->size);
+    entry = Entry::read(input.bytes());
+  }
+  return kind == Kind::kOutside ? Record::Cause::kOutside : Record::Cause::kInside;
+}
+
+void MasterShard::execute(const Record& record, Bytes argument) {
+  Journal* outer_journal = std::exchange(current_journal, &journal_);
+  unsigned outer_shard = std::exchange(current_shard, number_);
+  Partition* shared = master_.takes_turns_ ? &master_.shared_ : nullptr;
+  // Between the transactions of a replay, a timer that nothing logs must still find the state dormant.
+  auto set_mode = [&](Partition::Mode mode) {
+    if (!replay_) return;
+    state_.set_mode(mode);
+    if (shared != nullptr) shared->set_mode(mode);
+  };
+  if (shared != nullptr) {
+    master_.turn_order_.will_lock();
+    master_.turn_mutex_.lock();
+    master_.turn_order_.locked();
+    shared->set_time(record.time);
+  }
+  state_.set_time(record.time);
+  set_mode(Partition::Mode::kLogged);
+
+  if (record.cause == Record::Cause::kDeclaredInput) {
+    if (record.declared_input < master_.inputs_.size()) master_.inputs_[record.declared_input]->run(argument);
+  } else if (record.cause == Record::Cause::kExpiry) {
+    state_.expire();
+    if (shared != nullptr && number_ == 0) shared->expire();
+  } else if (!batch_.empty()) {
+    post_.host.run(0, record.cause == Record::Cause::kInside ? Direction::kForward : Direction::kReverse,
+                   batch_);
+    batch_.clear();
+  }
+
+  set_mode(Partition::Mode::kDormant);
+  state_.end_transaction();
+  if (shared != nullptr) {
+    shared->end_transaction();
+    master_.turn_order_.will_unlock();
+    master_.turn_mutex_.unlock();
+  }
+  transaction_++;
+  current_shard = outer_shard;
+  current_journal = outer_journal;
+}
+
+void MasterShard::output(Side side, Bytes packet) {
+  if (packet.size() > Entry::kLongestShort) return post_.drops.count(Drop::kTooBig);
+  Entry::add(out_, static_cast<Kind>(side), packet.size()).put_bytes(packet);
+}
+
+void MasterShard::commit(Record record, Bytes argument) {
+  journal_.begin_record();
+  execute(record, argument);
+  record.after = {transaction_, receiver(StreamId::kInput).begin(), journal_.steps()};
+  record.argument_size = argument.size();
+  record.pals_size = journal_.pals().size();
+  record.values_size = journal_.values().size();
+  logged_since_cut_ += record.size();
+
+  // Whatever the transaction came after has been counted by now. With no PAL it came after nothing new.
+  size_t clocks = record.pals_size == 0 ? 0 : master_.journals_.size();
+  Writer out = Entry::add(out_, Kind::kCommit, 1 + clocks * sizeof(uint64_t) + record.size());
+  out.put<uint8_t>(clocks);
+  for (size_t i = 0; i < clocks; i++) out.put(master_.journals_[i]->steps());
+  codec::write(out, record);
+  out.put_bytes(argument);
+  out.put_bytes(journal_.pals());
+  out.put_bytes(journal_.values());
+}
+
+// While no input runs there is no latency to protect.
+size_t MasterShard::piece() const { return master_.live() ? tuning_.piece : 16 * tuning_.piece; }
+
+bool MasterShard::log_is_long() const { return logged_since_cut_ > tuning_.log_limit / 4; }
+
+// A piece goes with every batch, so that a snapshot ends under any load. More go only while few are in flight,
+// and one at a time, so that no packet waits long behind them.
+void MasterShard::write_snapshot(bool after_batch) {
+  auto link_is_free = [&] { return out_.size() < 8 * piece(); };
+  bool was_drained = snapshots_.drained();
+  if (after_batch || (!was_drained && link_is_free())) snapshots_.step(out_, piece());
+  if (!snapshots_.drained() && link_is_free()) post_.host.wake();
+  bool shared_due =
+      number_ == 0 && !master_.shared_snapshots_.drained() && (after_batch || link_is_free()) && has_room();
+  if (shared_due || snapshots_.drained() != was_drained) post_.host.wake_node();
+}
+
+void MasterShard::cut(Cut cut) {
+  cut.progress = {transaction_, receiver(StreamId::kInput).begin(), journal_.steps()};
+  Entry::add_value(out_, Kind::kCut, cut);
+  logged_since_cut_ = 0;
+}
+
+}  // namespace flowkeel::rollback
