@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,13 +34,15 @@ class Trial:
     state_lost: list[str]
 
 
-def run_trial(bundle: Bundle, connections: int, say: Callable[[str], None]) -> Trial:
+def run_trial(
+    bundle: Bundle, connections: int, say: Callable[[str], None], click: Sequence[Path] | None = None
+) -> Trial:
     """Crashes the node of the chain's NAT, or else of its last function."""
     chain = bundle.chain
     function = next((f for f in chain.functions if isinstance(f, Nat)), chain.functions[-1]).name
     with (
         tempfile.TemporaryDirectory(prefix="flowkeel-demo-") as scratch,
-        Lab.up(bundle, directory=Path(scratch) / "lab") as lab,
+        Lab.up(bundle, directory=Path(scratch) / "lab", click=click) as lab,
     ):
         say(", ".join(f"{f.name} on {f.active}" for f in lab.status().functions))
         with Traffic(lab, connections=connections) as traffic:

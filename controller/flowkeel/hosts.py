@@ -3,7 +3,8 @@
 import os
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Literal, get_args
@@ -11,6 +12,7 @@ from typing import Literal, get_args
 from flowkeel.errors import FlowkeelError, InputError
 
 HostKind = Literal["bundled", "click", "fastclick"]
+HOST_KINDS: tuple[HostKind, ...] = get_args(HostKind)
 
 GRAPH_FILE = "router.click"
 KEY_FILE = "frame.key"
@@ -22,11 +24,10 @@ class NoDriverError(FlowkeelError):
 
 
 def host_kind(name: str) -> HostKind:
-    kinds: tuple[HostKind, ...] = get_args(HostKind)
-    for kind in kinds:
+    for kind in HOST_KINDS:
         if kind == name:
             return kind
-    raise InputError(f"{name!r} is not a host: use {', '.join(kinds)}")
+    raise InputError(f"{name!r} is not a host: use {', '.join(HOST_KINDS)}")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class ClickHost:
         return os.environ | {"CLICKPATH": ":".join(path)}
 
     def check_command(self, file: str) -> list[str]:
-        return [str(self.program), "--check", "-f", file]
+        """The upstream hosts cannot check a graph without initializing it."""
+        return [str(self.program), "--check" if self.kind == "bundled" else "-q", "-f", file]
 
 
 def find_host(prefix: Path | None = None) -> ClickHost:
@@ -55,7 +57,7 @@ def find_host(prefix: Path | None = None) -> ClickHost:
         if not os.access(program, os.X_OK):
             raise InputError(f"{program} is missing: give the prefix that Click's `make install` used")
         batching = (prefix / "include" / "click" / "batchelement.hh").exists()
-        return ClickHost("fastclick" if batching else "click", program, (build / "package",))
+        return ClickHost("fastclick" if batching else "click", program, _package_dirs(build, prefix))
     if chosen := os.environ.get("FLOWKEEL_CLICK"):
         if not (found := shutil.which(chosen)):
             raise InputError(f"FLOWKEEL_CLICK names {chosen}, which is not a program")
@@ -64,6 +66,26 @@ def find_host(prefix: Path | None = None) -> ClickHost:
         if not (found := shutil.which("flowkeel-click", path=":".join(places))):
             raise NoDriverError("cannot find flowkeel-click: run make, or set FLOWKEEL_CLICK to its path")
     return ClickHost("bundled", Path(found).absolute())
+
+
+def find_hosts(prefixes: Sequence[Path]) -> dict[HostKind, ClickHost]:
+    """Those in `prefixes`, and then the bundled driver. The first runs the chains that name none."""
+    hosts: dict[HostKind, ClickHost] = {}
+    for host in map(find_host, prefixes):
+        if hosts.setdefault(host.kind, host) != host:
+            raise InputError(f"{host.program} and {hosts[host.kind].program} are both {host.kind}; give one")
+    with suppress(NoDriverError) if hosts else nullcontext():
+        hosts["bundled"] = find_host()
+    return hosts
+
+
+def _package_dirs(build: Path, prefix: Path) -> tuple[Path, ...]:
+    """`make package` leaves the prefix that it built for in a file called `host`."""
+    stamps = sorted(build.glob("package*/host"))
+    fitting = [
+        stamp.parent for stamp in stamps if Path(stamp.read_text().strip()).resolve() == prefix.resolve()
+    ]
+    return tuple(fitting) or (build / "package",)
 
 
 def stage(directory: Path, graph: str, files: Mapping[str, bytes], key: str | None) -> None:

@@ -39,11 +39,19 @@ class ChainStatus(BaseModel):
     diverged: int = Field(default=0, description="How often a replay has differed from the first run.")
     quarantined: int = Field(default=0, description="Packets that were set aside for crashing two masters.")
     warnings: list[str] = Field(default=[], description="What deserves a look, but costs no protection.")
+    undeclared: list[str] = Field(
+        default=[], description="Elements whose state is neither declared nor waived."
+    )
 
     @property
     def ready(self) -> bool:
         """Traffic flows, with all the protection that the chain asks for."""
         return self.forwarding and not self.problems
+
+    @property
+    def settled(self) -> bool:
+        """It is ready, or only a change to the chain file could make it so."""
+        return self.ready or (self.forwarding and bool(self.undeclared))
 
     @property
     def nodes(self) -> set[str]:
@@ -57,7 +65,8 @@ class ChainStatus(BaseModel):
 class NodeStatus(BaseModel):
     name: str
     connected: bool = Field(description="The node's agent is in touch with the controller.")
-    host: str | None = Field(description="What runs its graphs: bundled, click or fastclick.")
+    host: str | None = Field(description="What runs a chain that names no host.")
+    hosts: list[str] = Field(default=[], description="What it has of bundled, click and fastclick.")
     chains: list[str] = Field(description="The chains that have admitted it.")
     problems: list[str] = Field(description="Why a chain's router does not run here, or has not left.")
     drained: bool = Field(default=False, description="It is given no roles, and loses those that it has.")
@@ -93,12 +102,14 @@ class ApplyRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     spec: dict[str, Any] = Field(description="A chain file, as JSON.")
-    files: dict[str, Base64Bytes] = Field(default={}, description="Each file that it names, by that path.")
+    files: dict[str, Base64Bytes] = Field(
+        default={}, description="Each file and library that it names, by path."
+    )
     discard_state: bool = Field(default=False, description="Replace a running chain that differs.")
 
 
 class ApplyResult(BaseModel):
-    result: Literal["created", "replaced", "unchanged"]
+    result: Literal["created", "replaced", "updated", "unchanged"]
     chain: ChainStatus
 
 

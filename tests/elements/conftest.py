@@ -1,24 +1,11 @@
 """Every test that takes `host` runs on the bundled driver, and again on the Click in $CLICK_PREFIX."""
 
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from .hosts import Host
-
-
-@pytest.fixture(scope="session")
-def package(root, build):
-    """The upstream host's prefix, and the folder of the package built for it."""
-    if not os.environ.get("CLICK_PREFIX"):
-        pytest.skip("set CLICK_PREFIX to an installed Click or FastClick to test the package on it")
-    prefix = Path(os.environ["CLICK_PREFIX"]).resolve()
-    folder = build / f"package-{prefix.name}"
-    places = [f"BUILD={os.path.relpath(build, root)}", f"PACKAGE_DIR={os.path.relpath(folder, root)}"]
-    subprocess.run(["make", "package", f"WITH_CLICK={prefix}", *places], cwd=root, check=True)
-    return prefix, folder
 
 
 @pytest.fixture

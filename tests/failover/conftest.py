@@ -5,11 +5,13 @@ They read roles just before acting, and assert nothing about time.
 
 import asyncio
 import json
+import os
 import shutil
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,14 @@ import yaml
 
 from flowkeel.agent.control_socket import ControlSocket
 from flowkeel.agent.process import CONTROL_FILE
+
+
+@pytest.fixture
+def start_lab(start_lab, request):
+    """With FAILOVER_HOST=upstream, labs run on the Click or FastClick in $CLICK_PREFIX."""
+    if os.environ.get("FAILOVER_HOST") != "upstream":
+        return start_lab
+    return partial(start_lab, click=request.getfixturevalue("package")[0])
 
 
 @pytest.fixture
@@ -28,11 +38,12 @@ def lab(start_lab, root):
 def relaxed(start_lab, root, tmp_path):
     """Starts a variant of conf/edge.yaml whose detection is slow, so that false alarms are rare."""
 
-    def start(*functions, failures=1, nodes=(), **options):
+    def start(*functions, failures=1, nodes=(), protection=(), keys=(), **options):
         chain = yaml.safe_load((root / "conf/edge.yaml").read_text())
         known = {function["name"]: function for function in chain["functions"]}
         chain["functions"] = [known[f] if isinstance(f, str) else f for f in functions or known]
-        chain["protection"] = {"failures": failures, "profile": "relaxed"}
+        chain["protection"] = {"failures": failures, "profile": "relaxed", **dict(protection)}
+        chain.update(keys)
         if nodes:
             chain["nodes"] = list(nodes)
         shutil.copy(root / "conf/edge.rules", tmp_path)
@@ -86,6 +97,48 @@ def background():
             return process
 
         yield start
+
+
+@pytest.fixture
+def command(flowkeel):
+    def run(lab, *arguments, status=0):
+        result = flowkeel(*arguments, FLOWKEEL_LAB=str(lab.state.directory))
+        assert result.returncode == status, result.stdout + result.stderr
+        return json.loads(result.stdout) if "--json" in arguments else result.stdout + result.stderr
+
+    return run
+
+
+@pytest.fixture
+def numbered_udp(background):
+    """Checks that every datagram sent meanwhile, in either direction, arrives once and in order."""
+
+    def ask(process):
+        print(file=process.stdin, flush=True)
+        return json.loads(process.stdout.readline())
+
+    @contextmanager
+    def run(lab):
+        assert lab.run("client", "ping", "-c1", "-w30", lab.server).returncode == 0  # Fills the ARP caches.
+        ends = []
+        for role in ("server", "client"):
+            script = str(Path(__file__).with_name("numbered.py"))
+            ends.append(background(lab, role, sys.executable, script, role, lab.server))
+            assert ends[-1].stdout.readline()
+        yield
+        time.sleep(0.1)
+        counts = [ask(end) for end in ends]
+        deadline = time.monotonic() + 5
+        for end, sent in zip(ends, reversed(counts), strict=True):
+            while sum(map(len, received := ask(end))) < sum(sent) and time.monotonic() < deadline:
+                time.sleep(0.05)
+            for numbers, count in zip(received, sent, strict=True):
+                assert count > 10
+                assert sorted(set(range(count)) - set(numbers)) == [], "lost"
+                assert len(numbers) == count, "duplicated"
+                assert [n for place, n in enumerate(numbers) if n != place] == [], "reordered"
+
+    return run
 
 
 @pytest.fixture

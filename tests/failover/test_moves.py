@@ -1,10 +1,6 @@
 """Verification and planned moves, on real routers."""
 
-import json
-import sys
-import time
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 
 import pytest
 
@@ -19,48 +15,6 @@ pytestmark = pytest.mark.failover
 def start(start_lab, root):
     """With a long detection time, as a false alarm would lose packets that a move must not."""
     return lambda spares: start_lab(root / "conf/edge.yaml", profile="relaxed", spares=spares)
-
-
-@pytest.fixture
-def command(flowkeel):
-    def run(lab, *arguments, status=0):
-        result = flowkeel(*arguments, FLOWKEEL_LAB=str(lab.state.directory))
-        assert result.returncode == status, result.stdout + result.stderr
-        return json.loads(result.stdout) if "--json" in arguments else result.stdout + result.stderr
-
-    return run
-
-
-@pytest.fixture
-def numbered_udp(background):
-    """Checks that every datagram sent meanwhile, in either direction, arrives once and in order."""
-
-    def ask(process):
-        print(file=process.stdin, flush=True)
-        return json.loads(process.stdout.readline())
-
-    @contextmanager
-    def run(lab):
-        assert lab.run("client", "ping", "-c1", "-w30", lab.server).returncode == 0  # Fills the ARP caches.
-        ends = []
-        for role in ("server", "client"):
-            script = str(Path(__file__).with_name("numbered.py"))
-            ends.append(background(lab, role, sys.executable, script, role, lab.server))
-            assert ends[-1].stdout.readline()
-        yield
-        time.sleep(0.1)
-        counts = [ask(end) for end in ends]
-        deadline = time.monotonic() + 5
-        for end, sent in zip(ends, reversed(counts), strict=True):
-            while sum(map(len, received := ask(end))) < sum(sent) and time.monotonic() < deadline:
-                time.sleep(0.05)
-            for numbers, count in zip(received, sent, strict=True):
-                assert count > 10
-                assert sorted(set(range(count)) - set(numbers)) == [], "lost"
-                assert len(numbers) == count, "duplicated"
-                assert [n for place, n in enumerate(numbers) if n != place] == [], "reordered"
-
-    return run
 
 
 def kinds(lab):

@@ -8,7 +8,7 @@ import logging
 import re
 import shutil
 import signal
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ from flowkeel.agent.steering import Steering
 from flowkeel.agent.supervisor import Settings, Supervisor
 from flowkeel.endpoints import Endpoint
 from flowkeel.errors import ConflictError, FlowkeelError
-from flowkeel.hosts import ClickHost, stage
+from flowkeel.hosts import ClickHost, HostKind, stage
 from flowkeel.wire import MAX_MESSAGE_BYTES, PING_INTERVAL, Connection, Message
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Agent:
         controller: Endpoint,
         token: str,
         run_dir: Path,
-        host: ClickHost,
+        hosts: Mapping[HostKind, ClickHost],
         hook: Path | None,
         threads: int | None = None,
     ) -> None:
@@ -42,7 +42,7 @@ class Agent:
         self._controller = controller
         self._token = token
         self._run_dir = run_dir.absolute()
-        self._host = host
+        self._hosts = hosts
         self._threads = threads
         self._steering = Steering(hook)
         self._connection: Connection | None = None
@@ -101,7 +101,9 @@ class Agent:
         try:
             await connection.greet_controller(self._name, self._token)
             routers = {deployment: router.settings.chain for deployment, router in self._routers.items()}
-            connection.send("inventory", host=self._host.kind, routers=routers)
+            connection.send(
+                "inventory", host=next(iter(self._hosts)), hosts=list(self._hosts), routers=routers
+            )
             await connection.receive()
             self._connection = connection
             log.info("connected to %s as %s", self._controller, self._name)
@@ -134,7 +136,7 @@ class Agent:
     async def _perform(self, request: Message) -> object:
         match request["type"]:
             case "interfaces":
-                return await prepare_interfaces(request["names"])
+                return await prepare_interfaces(request["names"], request.get("promiscuous", []))
             case "run":
                 return await self._start(request)
             case "read" if request["deployment"] in self._routers:
@@ -164,7 +166,7 @@ class Agent:
 
     def _supervise(self, directory: Path, adopted: RouterProcess | None) -> Supervisor:
         self._routers[directory.name] = Supervisor(
-            directory, self._host, self._steering, self._send, adopted, self._threads
+            directory, self._hosts, self._steering, self._send, adopted, self._threads
         )
         return self._routers[directory.name]
 

@@ -13,7 +13,7 @@ _SO_ATTACH_FILTER = 26
 _BPF_RETURN = 0x06
 
 
-async def prepare_interfaces(names: list[str]) -> dict[str, dict[str, object]]:
+async def prepare_interfaces(names: list[str], promiscuous: list[str]) -> dict[str, dict[str, object]]:
     """Brings up those of `names` that exist and are Ethernet, and describes them."""
     found: dict[str, dict[str, object]] = {}
     for link in json.loads(await _ip("-json", "address", "show")):
@@ -21,6 +21,8 @@ async def prepare_interfaces(names: list[str]) -> dict[str, dict[str, object]]:
             continue
         if "UP" not in link["flags"]:
             await _ip("link", "set", "dev", link["ifname"], "up")
+        if link["ifname"] in promiscuous and "PROMISC" not in link["flags"]:
+            await _ip("link", "set", "dev", link["ifname"], "promisc", "on")
         addresses = (entry["local"] for entry in link.get("addr_info", []) if entry["family"] == "inet")
         found[link["ifname"]] = {"ether": link["address"], "mtu": link["mtu"], "ip": next(addresses, None)}
     return found

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,21 +37,16 @@ class RouterProcess:
             return None
 
     @classmethod
-    async def start(cls, directory: Path, host: ClickHost, threads: int, keep_open: int) -> "RouterProcess":
+    async def start(
+        cls, directory: Path, host: ClickHost, options: Sequence[str], keep_open: int
+    ) -> "RouterProcess":
         """The router gets a session of its own, so that it forwards while the agent is restarted."""
         (directory / CONTROL_FILE).unlink(missing_ok=True)
         with (directory / _LOG_FILE).open("wb") as output:
             child = subprocess.Popen(
-                [
-                    host.program,
-                    "-u",
-                    CONTROL_FILE,
-                    "-f",
-                    GRAPH_FILE,
-                    *(["-j", str(threads)] if threads > 1 else []),
-                ],
+                [host.program, *options, "-u", CONTROL_FILE, "-f", GRAPH_FILE],
                 cwd=directory,
-                env=host.environment(directory),
+                env=host.environment(directory) | {"RUNTIME_DIRECTORY": str(directory)},  # For DPDK.
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -7,18 +7,19 @@ import os
 import shutil
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from flowkeel.agent.control_socket import ControlSocket
+from flowkeel.agent.dpdk import dpdk_options
 from flowkeel.agent.network import claim_fabric_port
 from flowkeel.agent.process import CONTROL_FILE, RouterProcess
 from flowkeel.agent.steering import Steering
 from flowkeel.endpoints import bind_unix
 from flowkeel.errors import FlowkeelError, NotFoundError
-from flowkeel.hosts import EVENTS_FILE, ClickHost
+from flowkeel.hosts import EVENTS_FILE, ClickHost, HostKind
 from flowkeel.wire import MAX_MESSAGE_BYTES, Message
 
 log = logging.getLogger(__name__)
@@ -38,23 +39,29 @@ class Settings:
     shards: int = 1
     threads: int | None = None
     """What the chain file asks of this node."""
+    host: HostKind | None = None
+    dpdk: Sequence[str] = ()
+    """The ports of a router that uses DPDK."""
+    queues: int = 1
+    cores: Sequence[int] = ()
 
     def thread_count(self, configured: int | None) -> int:
-        return self.threads or configured or min(self.shards, len(os.sched_getaffinity(0)))
+        wanted = self.threads or configured or min(self.shards, len(os.sched_getaffinity(0)))
+        return max(wanted, self.queues)
+
+    def options(self, configured_threads: int | None) -> list[str]:
+        """For the router's command line."""
+        threads = self.thread_count(configured_threads)
+        if self.dpdk:
+            return dpdk_options(self.dpdk, threads, self.cores)
+        return ["-j", str(threads)] if threads > 1 else []
 
     def save(self, directory: Path) -> None:
         (directory / _SETTINGS_FILE).write_text(json.dumps({"version": 1, **asdict(self)}))
 
     @classmethod
-    def of(cls, fields: Message) -> "Settings":
-        return cls(
-            fields["chain"],
-            fields["ether"],
-            fields["ip"],
-            fields["port"],
-            fields.get("shards", 1),
-            fields.get("threads"),
-        )
+    def of(cls, values: Message) -> "Settings":
+        return cls(**{field.name: values[field.name] for field in fields(cls) if field.name in values})
 
     @classmethod
     def load(cls, directory: Path) -> "Settings":
@@ -65,7 +72,7 @@ class Supervisor:
     def __init__(
         self,
         directory: Path,
-        host: ClickHost,
+        hosts: Mapping[HostKind, ClickHost],
         steering: Steering,
         send: Callable[..., None],
         adopted: RouterProcess | None = None,
@@ -73,12 +80,12 @@ class Supervisor:
     ) -> None:
         self.settings = Settings.load(directory)
         self.directory = directory
-        self._host = host
+        self._host = hosts.get(self.settings.host or next(iter(hosts)))
         self._steering = steering
         self._send = send
-        self._threads = self.settings.thread_count(threads)
+        self._threads = threads
         self._orders: dict[str, str] = {}
-        """The latest value for each handler of the ChainNode that is yet to be written."""
+        """The latest value for each handler of `node` that is yet to be written."""
         self._sides: set[str] = set()
         self._wanted = asyncio.Event()
         self._first_status: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
@@ -149,8 +156,10 @@ class Supervisor:
         """Returns why the router is no more."""
         try:
             if self._process is None:
+                if self._host is None:
+                    return f"this agent no longer has the host {self.settings.host}"
                 self._process = await RouterProcess.start(
-                    self.directory, self._host, self._threads, self._sink.fileno()
+                    self.directory, self._host, self.settings.options(self._threads), self._sink.fileno()
                 )
         except (OSError, FlowkeelError) as error:
             return str(error) or "the router did not open its ControlSocket"

@@ -3,16 +3,33 @@
 import re
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
+from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.composer import Graph, compose, example_node
+from flowkeel.chain.devices import Devices
 from flowkeel.chain.loader import ChainFile
+from flowkeel.chain.model import NO_NETMAP, ClickFunction
 from flowkeel.errors import FlowkeelError, InputError, Problem
-from flowkeel.hosts import GRAPH_FILE, ClickHost, stage
+from flowkeel.hosts import GRAPH_FILE, ClickHost, HostKind, find_host, stage
 
 _TIMEOUT = 60
 _PLACE = re.compile(r"(?P<file>[^:]+):(?P<line>\d+): (?P<message>.*)")
-_SHIPPED_PLACE = re.compile(r"(?P<file>files/[0-9a-f]+/[\w.-]+):(?P<line>\d+): (?P<message>.*)")
+_SHIPPED_PLACE = re.compile(r"(?P<file>files/\w+/[\w.-]+):(?P<line>\d+): (?P<message>.*)")
+
+
+_PASS_THROUGH = b"elementclass Function { input[0] -> Null -> [0]output; input[1] -> [1]output }\n"
+
+
+class _NoDevices(Devices):
+    """An upstream host cannot configure a device without opening it, and a driver may lack DPDK."""
+
+    def receiver(self, interface: str, mtu: int, *, promiscuous: bool = True) -> str:
+        return "Idle"
+
+    def sender(self, interface: str) -> str:
+        return "Discard"
 
 
 def check_graph_file(path: Path, host: ClickHost) -> None:
@@ -24,11 +41,44 @@ def check_graph_file(path: Path, host: ClickHost) -> None:
         raise InputError(f"{path} is not valid", problems)
 
 
-def check_chain(source: ChainFile, host: ClickHost) -> None:
-    bundle = source.bundle
-    graph = compose(bundle, example_node(bundle.chain))
+def check_on_its_hosts(source: ChainFile, prefixes: Sequence[Path] = ()) -> list[str]:
+    """Checks a chain on each host that it may use, as far as that is installed. Returns what was left out."""
+    chain = source.bundle.chain
+    installed = {host.kind: host for host in map(find_host, prefixes)}
+    default: HostKind = next(iter(installed), "bundled")
+    if chain.io.type == "netmap" and default == "bundled" and None in chain.possible_hosts:
+        raise source.invalid([source.document.problem(("io",), f"io: {NO_NETMAP}")])
+    kinds = sorted({kind or default for kind in chain.possible_hosts})
+    absent = [kind for kind in kinds if kind != "bundled" and kind not in installed]
+    for kind in kinds:
+        if kind not in absent:
+            check_chain(source, installed.get(kind) or find_host())
+    if absent == kinds:
+        check_chain(source, find_host(), _without_click_functions(source.bundle))
+    own = any(isinstance(function, ClickFunction) for function in chain.functions)
+    return [
+        f"the click functions were not checked on {kind}; give its --click PREFIX" for kind in absent if own
+    ]
+
+
+def _without_click_functions(bundle: Bundle) -> Bundle:
+    functions, files = list(bundle.chain.functions), dict(bundle.files)
+    for index, function in enumerate(functions):
+        if isinstance(function, ClickFunction):
+            functions[index] = ClickFunction(name=function.name, click=function.click)
+            files[function.click] = _PASS_THROUGH
+    return Bundle(bundle.chain.model_copy(update={"functions": tuple(functions)}), files)
+
+
+def check_chain(source: ChainFile, host: ClickHost, bundle: Bundle | None = None) -> None:
+    """Checks `bundle`, if given, in place of the file's own."""
+    bundle = bundle or source.bundle
+    chain = bundle.chain
+    has_devices = host.kind == "bundled" and chain.io.type == "packet"
+    devices = None if has_devices else _NoDevices(chain, host.kind)
+    graph = compose(bundle, example_node(chain, host=host.kind), devices=devices)
     with tempfile.TemporaryDirectory(prefix="flowkeel-") as name:
-        stage(Path(name), graph.text, bundle.shipped_files(), key="0" * 32)
+        stage(Path(name), graph.text, bundle.shipped_files(host.kind), key="0" * 32)
         problems = _run(host, GRAPH_FILE, Path(name))
     if problems:
         raise source.invalid([_trace(problem, source, graph) for problem in problems])

@@ -11,7 +11,10 @@ from ipaddress import IPv4Address
 from pathlib import PurePosixPath
 
 from flowkeel.chain.bundle import Bundle
-from flowkeel.chain.model import Chain, ClickFunction, Firewall, Location, Monitor, Nat, Side
+from flowkeel.chain.devices import Devices, dpdk_arguments
+from flowkeel.chain.fields import Location
+from flowkeel.chain.model import NO_NETMAP, Chain, ClickFunction, Firewall, Monitor, Nat, Side
+from flowkeel.errors import InputError
 from flowkeel.hosts import EVENTS_FILE, KEY_FILE, HostKind
 
 FIRST_FABRIC_PORT = 7640
@@ -50,13 +53,26 @@ def example_node(chain: Chain, name: str = "n1", host: HostKind = "bundled") -> 
 
 def virtual_ether(chain: Chain, side: str) -> str:
     """The same for as long as the chain keeps its name, so that neighbours' ARP caches outlive a re-apply."""
-    return "02:" + hashlib.sha256(f"{chain.name}/{side}".encode()).digest()[:5].hex(":")
+    return _local_ether(f"{chain.name}/{side}")
 
 
-def compose(bundle: Bundle, node: NodeFacts, port: int = FIRST_FABRIC_PORT) -> Graph:
+def stand_in_ether(node: str, interface: str) -> str:
+    """For a NIC that DPDK has taken from the kernel. A side's port is promiscuous, so any address will do."""
+    return _local_ether(f"{node}:{interface}")
+
+
+def _local_ether(seed: str) -> str:
+    return "02:" + hashlib.sha256(seed.encode()).digest()[:5].hex(":")
+
+
+def compose(
+    bundle: Bundle, node: NodeFacts, port: int = FIRST_FABRIC_PORT, devices: Devices | None = None
+) -> Graph:
     chain = bundle.chain
+    if devices is None and (chain.io.type, node.host) == ("netmap", "bundled"):
+        raise InputError(f"{node.name}: {NO_NETMAP}")
     parts: list[tuple[Location, str]] = [((), _preamble(chain, node))]
-    packages = {path: location for location, path in chain.files().items() if "packages" in location}
+    packages = {path: location for location, path in chain.packages(node.host).items()}
     parts += [(where, f"require(package {PurePosixPath(path).stem});") for path, where in packages.items()]
     parts.append(((), "\n// Protection, failure detection, and forwarding between nodes."))
     parts.append((("protection",), _node(chain, node, port)))
@@ -64,7 +80,7 @@ def compose(bundle: Bundle, node: NodeFacts, port: int = FIRST_FABRIC_PORT) -> G
     parts += [((name,), _gateway(chain, name, side, node)) for name, side in chain.sides.items()]
     parts.append(((), "\n// The functions. Each is dormant unless this node is the one to run it."))
     parts += _declarations(bundle)
-    parts.append(((), "\n// Devices.\n" + _devices(chain, node)))
+    parts.append((("io",), "\n// Devices.\n" + _devices(chain, node, devices or Devices(chain, node.host))))
     parts.append(
         ((), "\n// Port 0 of a function carries traffic from inside to outside, and port 1 the reverse.")
     )
@@ -78,6 +94,8 @@ def _preamble(chain: Chain, node: NodeFacts) -> str:
     text = (
         f"// Chain {chain.name} ({path}) on node {node.name}.\n// Composed by flowkeel from the chain file."
     )
+    if chain.io.type == "dpdk":
+        text += f"\n// Its ports: --dpdk {' '.join(dpdk_arguments(chain))} --"
     return text if node.host == "bundled" else text + "\nrequire(package flowkeel);"
 
 
@@ -90,15 +108,15 @@ def _node(chain: Chain, node: NodeFacts, port: int) -> str:
         f"node :: {'RollbackNode' if rollback else 'ChainNode'}",
         [f"CHAIN {chain.name}", f"NODE {node.name}", f"FUNCTIONS {functions}"],
         ["INSIDE inside", "OUTSIDE outside", *([f"SHARDS {chain.shards}"] if chain.shards > 1 else [])],
-        [f"ETHER {ether}", f"IP {node.fabric_ip}", f"PORT {port}", f"MTU {_fabric_mtu(node)}"],
+        [f"ETHER {ether}", f"IP {node.fabric_ip}", f"PORT {port}", f"MTU {_fabric_mtu(chain, node)}"],
         [f"DETECT {chain.protection.detect_ms}", f'EVENTS "{EVENTS_FILE}"', *key],
         [f"LOG_LIMIT {chain.protection.log_limit_mib}"] if rollback else [],
     )
     return declaration + (_ROLLBACK_PARTS if rollback else "")
 
 
-def _fabric_mtu(node: NodeFacts) -> int:
-    return min(node.fabric_mtu, 9000)
+def _fabric_mtu(chain: Chain, node: NodeFacts) -> int:
+    return min(node.fabric_mtu, 9000 if chain.io.type == "packet" else 1500)
 
 
 def _gateway(chain: Chain, name: str, side: Side, node: NodeFacts) -> str:
@@ -139,40 +157,27 @@ def _builtin(bundle: Bundle, function: Firewall | Monitor | Nat) -> str:
     return _element(f"{function.name} :: NAT", addresses, options + capacity, timeouts)
 
 
-def _devices(chain: Chain, node: NodeFacts) -> str:
+def _devices(chain: Chain, node: NodeFacts, devices: Devices) -> str:
     inside, outside, fabric = chain.inside, chain.outside, chain.fabric.interface
-    receive_fabric = _from_device(fabric, _fabric_mtu(node), node.host, promiscuous=False)
+    receive_fabric = devices.receiver(fabric, _fabric_mtu(chain, node), promiscuous=False)
     rollback = chain.protection.mode == "rollback"
     lines = []
     if inside.interface == outside.interface:
         lines = [
-            f"{_from_device(inside.interface, max(inside.mtu, outside.mtu), node.host)} -> Vlans :: Tee(2);",
-            f"Trunk :: Null -> {_to_device(inside.interface, node.host)};",
+            f"{devices.receiver(inside.interface, max(inside.mtu, outside.mtu))} -> Vlans :: Tee(2);",
+            f"Trunk :: Null -> {devices.sender(inside.interface)};",
         ]
     for port, (name, side) in enumerate(chain.sides.items()):
         if inside.interface == outside.interface:
             source, sink = f"Vlans[{port}]", "Trunk"
         else:
-            source = _from_device(side.interface, side.mtu, node.host)
-            sink = _to_device(side.interface, node.host)
+            source = devices.receiver(side.interface, side.mtu)
+            sink = devices.sender(side.interface)
         middle = f"[{port}]InLog;  OutLog[{port}]" if rollback else f"[{port}]node[{port}]"
         lines.append(f"{source} -> [0]{name}[0] -> {middle} -> [1]{name}[1] -> {sink};")
     middle = "node" if rollback else "[2]node[2]"
-    lines.append(f"{receive_fabric} -> {middle} -> {_to_device(fabric, node.host)};")
+    lines.append(f"{receive_fabric} -> {middle} -> {devices.sender(fabric)};")
     return "\n".join(lines)
-
-
-def _from_device(interface: str, mtu: int, host: HostKind, *, promiscuous: bool = True) -> str:
-    arguments = [interface, "PROMISC true"] if promiscuous else [interface]
-    if host != "bundled":
-        arguments += ["METHOD LINUX", f"SNAPLEN {mtu + 18}", "BURST 32"]
-    return f"FromDevice({', '.join(arguments)})"
-
-
-def _to_device(interface: str, host: HostKind) -> str:
-    if host == "bundled":
-        return f"ToDevice({interface})"
-    return f"Queue(4096) -> ToDevice({interface}, METHOD LINUX, BURST 32)"
 
 
 def _connections(chain: Chain) -> Iterator[tuple[Location, str]]:

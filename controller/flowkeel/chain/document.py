@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import yaml
 
-from flowkeel.chain.model import Location
+from flowkeel.chain.fields import Location
 from flowkeel.errors import InputError, Problem
 
 MAX_VALUES = 20_000  # Counted after aliases are expanded.

@@ -6,15 +6,16 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from flowkeel.chain import model
-from flowkeel.chain.model import Location
+from flowkeel.chain.fields import Location, Model, NestedError
 
-_MODELS: dict[str, type[model.Model]] = {
+_MODELS: dict[str, type[Model]] = {
     "protection": model.Protection,
     "inside": model.Side,
     "outside": model.Side,
     "routes": model.Route,
     "timeouts": model.Timeouts,
     "fabric": model.Fabric,
+    "io": model.Io,
     **model.FUNCTION_KINDS,
 }
 _EXPECTED = {
@@ -52,7 +53,7 @@ def _explain(detail: ErrorDetails) -> tuple[Location, str]:
         message = f"{_show(detail['input']['type'])} is not firewall, monitor or nat"
         return location, _within(location, message)
     cause = detail.get("ctx", {}).get("error")
-    if isinstance(cause, model.NestedError):
+    if isinstance(cause, NestedError):
         location += cause.location
     return location, _within(location, str(cause) if cause else _bad_value(detail))
 

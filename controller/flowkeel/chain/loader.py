@@ -1,16 +1,19 @@
 """Reads a chain file and the files that it names."""
 
 import json
+import posixpath
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, Bundle
+from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, MAX_LIBRARIES, Bundle, find_libraries
 from flowkeel.chain.document import Document, parse_document
 from flowkeel.chain.explain import explain
-from flowkeel.chain.model import Chain, Location
+from flowkeel.chain.fields import Location
+from flowkeel.chain.graph_text import defines_class
+from flowkeel.chain.model import Chain
 from flowkeel.errors import InputError, Problem
 
 MAX_CHAIN_FILE_BYTES = 1 << 20
@@ -42,11 +45,13 @@ def load_chain(path: Path) -> ChainFile:
     problems: list[Problem] = []
     for location, name in chain.files().items():
         try:
-            files[name] = _read_named(path.parent / name, location)
+            files[name] = _read_named(path.parent / name, location, location in chain.packages())
         except OSError as error:
             problems.append(document.problem(location, f"cannot read {path.parent / name}: {error.strerror}"))
         except InputError as error:
             problems.extend(error.problems)
+    if not problems:
+        problems += _add_libraries(path, chain, document, files)
     if sum(map(len, files.values())) > MAX_BUNDLE_BYTES:
         message = f"the chain's files are larger than {MAX_BUNDLE_BYTES >> 20} MiB together"
         problems.append(document.problem(("functions",), message))
@@ -55,19 +60,41 @@ def load_chain(path: Path) -> ChainFile:
     return ChainFile(path, document, Bundle(chain, files))
 
 
-def _read_named(path: Path, location: Location) -> bytes:
+def _add_libraries(path: Path, chain: Chain, document: Document, files: dict[str, bytes]) -> list[Problem]:
+    """One that does not lie beside its user is left for each host to find, as Click does."""
+
+    def read(name: str) -> bytes | None:
+        if name not in files and sum(map(len, files.values())) <= MAX_BUNDLE_BYTES:
+            try:
+                files[name] = _read_named(path.parent / name, (), package=False)
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+            except OSError as error:
+                raise InputError(f"cannot read the library {path.parent / name}: {error.strerror}") from None
+        return files.get(name)
+
+    libraries = find_libraries(chain, read)
+    if len(libraries) > MAX_LIBRARIES:
+        return [
+            document.problem(("functions",), f"the functions require more than {MAX_LIBRARIES} libraries")
+        ]
+    return [
+        document.problem(
+            location, f"{name} is also required as a library; move what is shared to a third file"
+        )
+        for location, name in chain.files().items()
+        if posixpath.normpath(name) in libraries
+    ]
+
+
+def _read_named(path: Path, location: Location, package: bool) -> bytes:
     content = _read(path, MAX_BUNDLE_BYTES)
-    if "packages" in location:
+    if package:
         return content
     text = _decode(content, path)
-    if "click" in location and not _defines_function(text):
+    if "click" in location and not defines_class(text, "Function"):
         raise _invalid(path, [Problem("the file must define 'elementclass Function'", str(path), 1)])
     return text.encode()
-
-
-def _defines_function(text: str) -> bool:
-    code = re.sub(r'"(?:\\.|[^"\\])*"|//[^\n]*|/\*.*?\*/', " ", text, flags=re.DOTALL)
-    return re.search(r"\belementclass\s+Function\b", code) is not None
 
 
 def _read(path: Path, limit: int) -> bytes:

@@ -1,112 +1,41 @@
 """What a chain file may say. docs/chain-files.md is the reference."""
 
-import re
-from collections.abc import Callable
-from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from ipaddress import IPv4Address
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag
 from pydantic import model_validator as validator
 
-from flowkeel.names import MAX_NODES, MAX_SHARDS, NAME, NAME_RULE
+from flowkeel.chain.fields import (
+    Address,
+    Capacity,
+    DpdkArgument,
+    ElementName,
+    FilePath,
+    FunctionName,
+    InterfaceName,
+    Location,
+    Model,
+    Name,
+    NestedError,
+    Packages,
+    Parallelism,
+    PciAddress,
+    PortRange,
+    Prefix,
+    Seconds,
+    SubnetAddress,
+    one_or_many,
+    require_distinct,
+)
+from flowkeel.hosts import HOST_KINDS, HostKind
+from flowkeel.names import MAX_NODES, MAX_SHARDS
 
 MAX_FUNCTIONS = 16
 DETECT_MS = {"default": 50, "fast": 10, "relaxed": 250}
-SIDES = ("inside", "outside")
-
-# Names that the composed graph or the Click language already uses.
-_RESERVED = frozenset({"node", *SIDES, "input", "output", "elementclass", "require", "provide", "define"})
-
-Location = tuple[str | int, ...]
-
-
-class NestedError(ValueError):
-    """A fault that only a whole model can see, but that belongs to one of its keys."""
-
-    def __init__(self, message: str, *location: str | int) -> None:
-        super().__init__(message)
-        self.location: Location = location
-
-
-def _matching(pattern: str, rule: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f"{value!r} is not allowed: {rule}")
-        return value
-
-    return AfterValidator(check)
-
-
-def _ipv4(parse: Callable[[str], object], example: str) -> BeforeValidator:
-    def check(value: object) -> object:
-        text = str(value)
-        if isinstance(value, str) and text.count(":") > 1:
-            raise ValueError(f"{text} is an IPv6 address, and chains carry only IPv4 for now")
-        if "/" in example and "/" not in text:
-            raise ValueError(f"{text} needs a prefix length, as in {example}")
-        try:
-            return parse(text)
-        except ValueError as error:
-            raise ValueError(f"expected something like {example}: {error}") from None
-
-    return BeforeValidator(check)
-
-
-def _unicast(address: IPv4Address) -> IPv4Address:
-    if address.is_multicast or address.is_unspecified or address.is_loopback or address.is_reserved:
-        raise ValueError(f"{address} is not a unicast address")
-    return address
-
-
-def _host_of_subnet(address: IPv4Interface) -> IPv4Interface:
-    network = address.network
-    if network.prefixlen < 31 and address.ip in (network.network_address, network.broadcast_address):
-        raise ValueError(f"{address.ip} is the network or broadcast address of {network}")
-    _unicast(address.ip)
-    return address
-
-
-def _port_range(value: str) -> str:
-    match = re.fullmatch(r"([0-9]{1,5}) ?- ?([0-9]{1,5})", value)
-    if not match or not 1 <= int(match[1]) <= int(match[2]) <= 65535:
-        raise ValueError(f"{value!r} is not a range of ports, such as 1024-65535")
-    return f"{int(match[1])}-{int(match[2])}"
-
-
-def _not_reserved(name: str) -> str:
-    if name in _RESERVED:
-        raise ValueError(f"{name!r} is reserved; choose another name")
-    return name
-
-
-_one_or_many = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
-
-Name = Annotated[str, _matching(NAME, NAME_RULE)]
-FunctionName = Annotated[
-    str,
-    _matching(r"[a-z][a-z0-9_]{0,31}", "use a lower-case letter, then up to 31 more, digits or '_'"),
-    AfterValidator(_not_reserved),
-]
-InterfaceName = Annotated[
-    str, _matching(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,14}", "use 1 to 15 letters, digits, '_', '.' or '-'")
-]
-FilePath = Annotated[str, _matching(r"[^\x00-\x1f]{1,1024}", "a path is one line of 1 to 1024 characters")]
-PackagePath = Annotated[
-    FilePath,
-    _matching(r"(.*/)?[A-Za-z][A-Za-z0-9_]{0,63}\.uo", "a package is NAME.uo, of letters, digits and '_'"),
-]
-Address = Annotated[IPv4Address, _ipv4(IPv4Address, "198.18.1.1"), AfterValidator(_unicast)]
-Prefix = Annotated[IPv4Network, _ipv4(IPv4Network, "198.18.1.0/24")]
-SubnetAddress = Annotated[
-    IPv4Interface, _ipv4(IPv4Interface, "198.18.1.254/24"), AfterValidator(_host_of_subnet)
-]
-Capacity = Annotated[int, Field(ge=1, le=1 << 26)]
-Parallelism = Annotated[int, Field(ge=1, le=MAX_SHARDS)]
-Seconds = Annotated[int, Field(ge=1, le=30 * 86400)]
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+NO_NETMAP = (
+    "the bundled driver does not support netmap; say 'host: click' or 'host: fastclick', or 'io: dpdk'"
+)
 
 
 class Protection(Model):
@@ -144,7 +73,7 @@ class Route(Model):
 
 class Side(Model):
     interface: InterfaceName
-    address: Annotated[tuple[SubnetAddress, ...], _one_or_many, Field(min_length=1, max_length=64)]
+    address: Annotated[tuple[SubnetAddress, ...], one_or_many, Field(min_length=1, max_length=64)]
     gateway: Address | None = None
     routes: Annotated[tuple[Route, ...], Field(max_length=1024)] = ()
     mtu: Annotated[int, Field(ge=576, le=9000)] = 1500
@@ -158,8 +87,8 @@ class Side(Model):
 
     @validator(mode="after")
     def _consistent(self) -> Self:
-        _require_distinct([own.ip for own in self.address], lambda i: ("address", i))
-        _require_distinct([route.to for route in self.routes], lambda i: ("routes", i, "to"))
+        require_distinct([own.ip for own in self.address], lambda i: ("address", i))
+        require_distinct([route.to for route in self.routes], lambda i: ("routes", i, "to"))
         if self.gateway:
             self._require_neighbour(self.gateway, "gateway")
         for index, route in enumerate(self.routes):
@@ -197,8 +126,8 @@ class Monitor(Model):
 class Nat(Model):
     name: FunctionName
     type: Literal["nat"]
-    address: Annotated[tuple[Address, ...], _one_or_many, Field(max_length=64)] = ()
-    ports: Annotated[str, AfterValidator(_port_range)] | None = None
+    address: Annotated[tuple[Address, ...], one_or_many, Field(max_length=64)] = ()
+    ports: PortRange | None = None
     mapping: Literal["endpoint", "flow"] | None = None
     capacity: Capacity | None = None
     timeouts: Timeouts = Timeouts()
@@ -207,7 +136,9 @@ class Nat(Model):
 class ClickFunction(Model):
     name: FunctionName
     click: FilePath
-    packages: Annotated[tuple[PackagePath, ...], _one_or_many, Field(max_length=16)] = ()
+    packages: Packages = ()
+    packages_for: dict[HostKind, Packages] = Field(default_factory=dict)
+    waive: Annotated[tuple[ElementName, ...], one_or_many, Field(max_length=256)] = ()
 
 
 FUNCTION_KINDS: dict[str, type[Model]] = {
@@ -245,6 +176,29 @@ class Fabric(Model):
         return {"interface": data} if isinstance(data, str) else data
 
 
+class Io(Model):
+    type: Literal["packet", "dpdk", "netmap"] = "packet"
+    driver: Literal["af_xdp", "af_packet"] = "af_xdp"
+    pci: Annotated[dict[InterfaceName, PciAddress], Field(max_length=3)] = Field(default_factory=dict)
+    queues: Parallelism = 1
+    cores: Annotated[
+        tuple[Annotated[int, Field(ge=0, lt=1024)], ...], one_or_many, Field(max_length=MAX_SHARDS)
+    ] = ()
+    eal: Annotated[tuple[DpdkArgument, ...], one_or_many, Field(max_length=64)] = ()
+
+    @validator(mode="before")
+    @classmethod
+    def _shorthand(cls, data: Any) -> Any:
+        return {"type": data} if isinstance(data, str) else data
+
+    @validator(mode="after")
+    def _consistent(self) -> Self:
+        for key in self.model_dump(exclude_defaults=True, exclude={"type"}) if self.type != "dpdk" else ():
+            raise NestedError("only 'type: dpdk' has this", key)
+        require_distinct(list(self.pci.values()), lambda i: ("pci", list(self.pci)[i]))
+        return self
+
+
 class Chain(Model):
     name: Name
     protection: Protection = Protection()
@@ -254,7 +208,22 @@ class Chain(Model):
     fabric: Fabric = Fabric()
     nodes: Annotated[tuple[Name, ...], Field(max_length=MAX_NODES)] = ()
     shards: Parallelism = 1
-    threads: Annotated[dict[Name, Parallelism], Field(max_length=MAX_NODES)] = {}
+    threads: Annotated[dict[Name, Parallelism], Field(max_length=MAX_NODES)] = Field(default_factory=dict)
+    host: HostKind | None = None
+    hosts: Annotated[dict[Name, HostKind], Field(max_length=MAX_NODES)] = Field(default_factory=dict)
+    io: Io = Io()
+
+    @property
+    def interfaces(self) -> list[str]:
+        return list(dict.fromkeys([self.inside.interface, self.outside.interface, self.fabric.interface]))
+
+    def host_of(self, node: str) -> HostKind | None:
+        """None leaves the choice to the node's agent."""
+        return self.hosts.get(node, self.host)
+
+    @property
+    def possible_hosts(self) -> set[HostKind | None]:
+        return {self.host_of(node) for node in self.nodes} or {self.host, *self.hosts.values()}
 
     @property
     def sides(self) -> dict[str, Side]:
@@ -271,9 +240,31 @@ class Chain(Model):
                 found["functions", index, "rules"] = function.rules
             elif isinstance(function, ClickFunction):
                 found["functions", index, "click"] = function.click
-                for number, package in enumerate(function.packages):
-                    found["functions", index, "packages", number] = package
+        return found | self.packages()
+
+    def packages(self, host: HostKind | None = None) -> dict[Location, str]:
+        """Those that one host loads, or else all of them, by the key that names each."""
+        found: dict[Location, str] = {}
+        for index, function in enumerate(self.functions):
+            if not isinstance(function, ClickFunction):
+                continue
+            lists: dict[Location, tuple[str, ...]] = {
+                ("packages_for", kind): paths
+                for kind, paths in function.packages_for.items()
+                if host in (kind, None)
+            }
+            if host is None or not lists:
+                lists["packages",] = function.packages
+            for key, paths in lists.items():
+                found |= {("functions", index, *key, number): path for number, path in enumerate(paths)}
         return found
+
+    def without_waivers(self) -> "Chain":
+        """All that reaches the routers."""
+        functions = (
+            f.model_copy(update={"waive": ()}) if isinstance(f, ClickFunction) else f for f in self.functions
+        )
+        return self.model_copy(update={"functions": tuple(functions)})
 
     def with_protection(self, **changes: object) -> "Chain":
         protection = Protection.model_validate(self.protection.model_dump() | changes)
@@ -281,14 +272,30 @@ class Chain(Model):
 
     @validator(mode="after")
     def _distinct_names(self) -> Self:
-        _require_distinct([f.name for f in self.functions], lambda i: ("functions", i, "name"))
-        _require_distinct(list(self.nodes), lambda i: ("nodes", i))
+        require_distinct([f.name for f in self.functions], lambda i: ("functions", i, "name"))
+        require_distinct(list(self.nodes), lambda i: ("nodes", i))
         copies = self.protection.replicas + 1
         if self.nodes and len(self.nodes) < copies:
             raise NestedError(f"this protection needs at least {copies} nodes", "nodes")
-        for node in self.threads if self.nodes else ():
-            if node not in self.nodes:
-                raise NestedError(f"{node} is not among the chain's nodes", "threads", node)
+        for key, named in (("threads", self.threads), ("hosts", self.hosts)):
+            for node in named if self.nodes else ():
+                if node not in self.nodes:
+                    raise NestedError(f"{node} is not among the chain's nodes", key, node)
+        return self
+
+    @validator(mode="after")
+    def _possible_io(self) -> Self:
+        if self.io.type == "netmap" and "bundled" in self.possible_hosts:
+            raise NestedError(NO_NETMAP, "io")
+        for name, side in self.sides.items():
+            if self.io.type != "packet" and side.mtu > 1500:
+                raise NestedError(f"with {self.io.type}, the MTU is at most 1500", name, "mtu")
+        for interface in self.io.pci:
+            if interface not in self.interfaces:
+                raise NestedError(f"{interface} is not one of the chain's interfaces", "io", "pci", interface)
+        for node, threads in self.threads.items():
+            if threads < self.io.queues:
+                raise NestedError(f"each of the {self.io.queues} queues needs a thread", "threads", node)
         return self
 
     @validator(mode="after")
@@ -315,14 +322,9 @@ class Chain(Model):
 
     @validator(mode="after")
     def _distinct_packages(self) -> Self:
-        paths: dict[str, str] = {}
-        for location, path in self.files().items():
-            if "packages" in location and paths.setdefault(path.rpartition("/")[2], path) != path:
-                raise NestedError("another package has the same file name", *location)
+        for host in HOST_KINDS:
+            paths: dict[str, str] = {}
+            for location, path in self.packages(host).items():
+                if paths.setdefault(path.rpartition("/")[2], path) != path:
+                    raise NestedError("another package has the same file name", *location)
         return self
-
-
-def _require_distinct(values: list[Any], locate: Callable[[int], Location]) -> None:
-    for index, value in enumerate(values):
-        if value in values[:index]:
-            raise NestedError(f"{value} appears twice", *locate(index))

@@ -8,10 +8,12 @@ import typer
 from flowkeel.cli.common import (
     ChainName,
     ChainPath,
+    ClickPrefixes,
     Json,
     connect,
     only_chain,
     print_chain,
+    print_findings,
     print_json,
     print_table,
 )
@@ -20,27 +22,34 @@ from flowkeel.errors import FlowkeelError, InputError
 
 def validate(
     file: Annotated[Path, typer.Argument(help="A chain file, or a graph whose name ends in .click.")],
+    click: ClickPrefixes = None,
     as_json: Json = False,
 ) -> None:
     """Check a chain file or a .click file, without opening a device."""
-    from flowkeel.chain.check import check_chain, check_graph_file
+    from flowkeel.chain.check import check_graph_file, check_on_its_hosts
     from flowkeel.chain.loader import load_chain
     from flowkeel.hosts import find_host
 
+    warnings = []
     if file.suffix.lower() == ".click":
+        if click:
+            raise InputError("Click and FastClick cannot check a graph without opening its devices")
         check_graph_file(file, find_host())
     else:
-        check_chain(load_chain(file), find_host())
+        warnings = check_on_its_hosts(load_chain(file), click or [])
     if as_json:
-        print_json({"file": str(file), "valid": True})
+        print_json({"file": str(file), "valid": True} | ({"warnings": warnings} if warnings else {}))
     else:
         print(f"{file} is valid")
+        print_findings([], warnings)
 
 
 def render(
     file: ChainPath,
     node: Annotated[str | None, typer.Option(help="The node's name; else the chain's first, or n1.")] = None,
-    host: Annotated[str, typer.Option(help="bundled, click or fastclick.")] = "bundled",
+    host: Annotated[
+        str | None, typer.Option(help="bundled, click or fastclick; else as the chain says.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the graph there, with the files that it reads.")
     ] = None,
@@ -56,10 +65,11 @@ def render(
     name = check_name(node or next(iter(bundle.chain.nodes), "n1"), "node")
     if bundle.chain.nodes and name not in bundle.chain.nodes:
         raise InputError(f"{name} is not among the chain's nodes: {', '.join(bundle.chain.nodes)}")
-    graph = compose(bundle, example_node(bundle.chain, name, host_kind(host))).text
+    kind = host_kind(host or bundle.chain.host_of(name) or "bundled")
+    graph = compose(bundle, example_node(bundle.chain, name, kind)).text
     if output:
         output.mkdir(parents=True, exist_ok=True)
-        stage(output, graph, bundle.shipped_files(), key=None)
+        stage(output, graph, bundle.shipped_files(kind), key=None)
     if as_json:
         files = {path: bundle.shipped_path(path) for path in bundle.files}
         print_json({"chain": bundle.chain.name, "node": name, "graph": graph, "files": files})
@@ -75,9 +85,9 @@ def apply(
     as_json: Json = False,
 ) -> None:
     """Deploy a chain. Applying the same chain again changes nothing."""
-    from flowkeel.chain.check import check_chain
+    from flowkeel.chain.check import check_on_its_hosts
     from flowkeel.chain.loader import load_chain
-    from flowkeel.hosts import NoDriverError, find_host
+    from flowkeel.hosts import NoDriverError
 
     source = load_chain(file)
     client = connect()
@@ -85,9 +95,9 @@ def apply(
         applied = client.apply(source.bundle, discard_state=discard_state)
     except FlowkeelError as error:
         # The nodes refused the graph. A driver here can say which of the user's lines is at fault.
-        if error.code == "failed" and error.problems:
+        if error.code == "failed" and error.problems and source.bundle.chain.io.type != "netmap":
             try:
-                check_chain(source, find_host())
+                check_on_its_hosts(source)
             except NoDriverError:
                 raise error from None
         raise
@@ -96,7 +106,7 @@ def apply(
     else:
         print(f"{applied.chain.name} {'is' if applied.result == 'unchanged' else 'was'} {applied.result}")
         print_chain(applied.chain)
-    if applied.result != "unchanged" and not applied.chain.ready:
+    if applied.chain.undeclared or (applied.result != "unchanged" and not applied.chain.ready):
         raise typer.Exit(1)
 
 

@@ -16,9 +16,13 @@ if TYPE_CHECKING:
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ChainPath = Annotated[Path, typer.Argument(metavar="CHAIN.yaml", help="A chain file.")]
 ChainName = Annotated[str | None, typer.Argument(metavar="[CHAIN]", help="Needed if there are several.")]
-ClickPrefix = Annotated[
-    Path | None,
-    typer.Option("--click", metavar="PREFIX", help="Run graphs on the Click or FastClick installed there."),
+ClickPrefixes = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--click",
+        metavar="PREFIX",
+        help="An installed Click or FastClick, or one of each. The first runs chains that name no host.",
+    ),
 ]
 
 

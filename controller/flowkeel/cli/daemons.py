@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from flowkeel.cli.common import ClickPrefix
+from flowkeel.cli.common import ClickPrefixes
 from flowkeel.errors import InputError
 from flowkeel.names import MAX_SHARDS
 
@@ -44,7 +44,7 @@ def agent(
     steer_hook: Annotated[
         Path | None, typer.Option(metavar="PROGRAM", help="Run as PROGRAM CHAIN SIDE active|inactive.")
     ] = None,
-    click: ClickPrefix = None,
+    click: ClickPrefixes = None,
     threads: Annotated[
         int | None,
         typer.Option(
@@ -55,7 +55,7 @@ def agent(
     """Run this server's routers for the controller."""
     from flowkeel.agent.daemon import Agent
     from flowkeel.endpoints import Endpoint, read_token
-    from flowkeel.hosts import find_host
+    from flowkeel.hosts import find_hosts
     from flowkeel.names import check_name
 
     node = check_name(name or os.uname().nodename.partition(".")[0], "node")
@@ -64,7 +64,13 @@ def agent(
     hook = steer_hook.absolute() if steer_hook else None
     _log_to_stderr()
     Agent(
-        node, Endpoint.parse(controller), read_token(token_file), run_dir, find_host(click), hook, threads
+        node,
+        Endpoint.parse(controller),
+        read_token(token_file),
+        run_dir,
+        find_hosts(click or []),
+        hook,
+        threads,
     ).run()
 
 

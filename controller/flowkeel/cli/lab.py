@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowkeel.cli.common import ChainPath, ClickPrefix, Json, print_chain, print_json, print_table
+from flowkeel.cli.common import ChainPath, ClickPrefixes, Json, print_chain, print_json, print_table
 
 if TYPE_CHECKING:
     from flowkeel.demo import Trial
@@ -46,7 +46,7 @@ def up(
     profile: ProfileOption = None,
     spares: Annotated[int, typer.Option(min=0, max=32, help="Nodes beyond those that the chain needs.")] = 2,
     fabric_mtu: Annotated[int, typer.Option(min=1500, max=9000, help="The replication network's.")] = 1500,
-    click: ClickPrefix = None,
+    click: ClickPrefixes = None,
     as_json: Json = False,
 ) -> None:
     """Start a lab for a chain. Returns once traffic flows and is protected."""
@@ -144,19 +144,19 @@ def demo(
     file: ChainPath,
     connections: Annotated[int, typer.Option(min=1, max=10_000, help="TCP connections to keep open.")] = 1000,
     profile: ProfileOption = None,
+    click: ClickPrefixes = None,
     as_json: Json = False,
 ) -> None:
     """Crash a node under real TCP traffic, with protection on and then off, and show what was measured."""
     from dataclasses import asdict
 
-    from flowkeel.chain.check import check_chain
+    from flowkeel.chain.check import check_on_its_hosts
     from flowkeel.chain.loader import load_chain
     from flowkeel.demo import run_trial
     from flowkeel.errors import InputError
-    from flowkeel.hosts import find_host
 
     source = load_chain(file)
-    check_chain(source, find_host())
+    check_on_its_hosts(source, click or [])
     if source.bundle.chain.protection.mode == "none":
         raise InputError(f"{file} has protection off, so there is nothing to compare")
     bundle = source.bundle.with_protection(profile=profile.value) if profile else source.bundle
@@ -164,7 +164,9 @@ def demo(
     trials = []
     for title, variant in (("on", bundle), ("off", bundle.with_protection(mode="none"))):
         print(f"Chain {bundle.chain.name}, protection {title}", file=sys.stderr)
-        trials.append(run_trial(variant, connections, lambda step: print(f"  {step}", file=sys.stderr)))
+        trials.append(
+            run_trial(variant, connections, lambda step: print(f"  {step}", file=sys.stderr), click)
+        )
     if as_json:
         print_json({"protected": asdict(trials[0]), "unprotected": asdict(trials[1])})
     else:

@@ -9,7 +9,7 @@ from apiflask import APIFlask, HTTPError, HTTPTokenAuth
 from pydantic import ValidationError
 
 from flowkeel import errors, schema
-from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, Bundle
+from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, MAX_LIBRARIES, Bundle
 from flowkeel.chain.explain import explain
 from flowkeel.chain.model import Chain
 from flowkeel.control.operations import Operations
@@ -144,13 +144,16 @@ def _bundle(name: str, body: schema.ApplyRequest) -> Bundle:
         raise errors.InputError("the chain is not valid", problems) from None
     if chain.name != name:
         raise errors.InputError(f"the URL names {name!r}, but the chain is called {chain.name!r}")
-    if differing := set(chain.files().values()) ^ set(body.files):
+    bundle = Bundle(chain, body.files)
+    if differing := {*chain.files().values(), *bundle.libraries} ^ set(body.files):
         raise errors.InputError(
             f"'files' must hold exactly the files that the chain names: {min(differing)!r}"
         )
     if sum(map(len, body.files.values())) > MAX_BUNDLE_BYTES:
         raise errors.InputError(f"the chain's files are larger than {MAX_BUNDLE_BYTES >> 20} MiB together")
-    return Bundle(chain, body.files)
+    if len(bundle.libraries) > MAX_LIBRARIES:
+        raise errors.InputError(f"the functions require more than {MAX_LIBRARIES} libraries")
+    return bundle
 
 
 def _document_errors(app: APIFlask) -> None:

@@ -77,6 +77,7 @@ class Fleet:
             name=name,
             connected=link is not None and link.alive,
             host=link.host if link else None,
+            hosts=list(link.hosts) if link else [],
             chains=[runner.name for runner in runners if runner.machine.layout.router(name)],
             problems=problems,
             drained=name in self.drained,

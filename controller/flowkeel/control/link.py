@@ -9,8 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from flowkeel.chain.composer import NodeFacts, compose
-from flowkeel.chain.model import Chain
+from flowkeel.chain.composer import NodeFacts, compose, stand_in_ether
+from flowkeel.chain.devices import dpdk_arguments
+from flowkeel.chain.model import NO_NETMAP, Chain
 from flowkeel.control.layout import Router, RouterStatus
 from flowkeel.control.store import Revision
 from flowkeel.errors import ConflictError, FlowkeelError, UnavailableError
@@ -25,6 +26,8 @@ class Inventory(BaseModel):
     """What an agent has when it connects."""
 
     host: HostKind
+    """For chains that name none."""
+    hosts: list[HostKind] = []
     routers: dict[str, str]
     """The chain of each deployment that runs there."""
 
@@ -40,6 +43,7 @@ class AgentLink:
         self.name = name
         self.connection = connection
         self.host = inventory.host
+        self.hosts = inventory.hosts or [inventory.host]
         self.routers = inventory.routers
         self.problems: dict[str, str] = {}
         """Why no router runs there, by deployment."""
@@ -53,9 +57,20 @@ class AgentLink:
 
     async def inspect(self, chain: Chain) -> NodeFacts:
         """Brings up the chain's interfaces. Raises ConflictError if the node cannot serve the chain."""
-        names = [chain.inside.interface, chain.outside.interface, chain.fabric.interface]
-        reply = await self._request("interfaces", names=names)
+        host = chain.host_of(self.name) or self.host
+        if host not in self.hosts:
+            mend = "install flowkeel-click there" if host == "bundled" else "give its agent --click PREFIX"
+            raise ConflictError(f"{self.name} does not have the host {host}: {mend}")
+        if (chain.io.type, host) == ("netmap", "bundled"):
+            raise ConflictError(f"{self.name}: {NO_NETMAP}")
+        names, sides = chain.interfaces, [side.interface for side in chain.sides.values()]
+        # Under netmap a host leaves that to the kernel's driver.
+        reply = await self._request(
+            "interfaces", names=names, promiscuous=sides if chain.io.type == "netmap" else []
+        )
         found = {name: _Interface.model_validate(facts) for name, facts in reply.items()}
+        for name in chain.io.pci.keys() & sides:
+            found.setdefault(name, _Interface(ether=stand_in_ether(self.name, name), mtu=1500, ip=None))
         if missing := [name for name in names if name not in found]:
             raise ConflictError(f"{self.name} has no Ethernet interface {missing[0]}")
         for side in chain.sides.values():
@@ -67,11 +82,11 @@ class AgentLink:
         if fabric.mtu < 1500:
             raise ConflictError(f"{chain.fabric.interface} on {self.name} has an MTU of less than 1500")
         ethers = {name: interface.ether for name, interface in found.items()}
-        return NodeFacts(self.name, ethers, fabric.ip, fabric.mtu, self.host)
+        return NodeFacts(self.name, ethers, fabric.ip, fabric.mtu, host)
 
     async def start(self, revision: Revision, facts: NodeFacts) -> Router:
         """Starts a router, which stays silent until a layout names it."""
-        files = revision.bundle.shipped_files()
+        files, io = revision.bundle.shipped_files(facts.host), revision.chain.io
         ether, ip = facts.ethers[revision.chain.fabric.interface], str(facts.fabric_ip)
         self.routers[revision.deployment] = revision.chain.name
         try:
@@ -86,6 +101,10 @@ class AgentLink:
                     "port": revision.port,
                     "shards": revision.chain.shards,
                     "threads": revision.chain.threads.get(self.name),
+                    "host": facts.host,
+                    "dpdk": dpdk_arguments(revision.chain) if io.type == "dpdk" else [],
+                    "queues": io.queues,
+                    "cores": io.cores,
                 },
                 graph=compose(revision.bundle, facts, revision.port).text,
                 files={name: base64.b64encode(content).decode() for name, content in files.items()},

@@ -12,6 +12,7 @@ from flowkeel.control.rollback import placement as rollback_placement
 from flowkeel.control.rollback.failover import Others, RollbackFailover
 from flowkeel.control.rollback.layout import RollbackLayout
 from flowkeel.control.store import Revision, StoredChain
+from flowkeel.control.undeclared import with_undeclared
 from flowkeel.schema import ChainStatus
 
 __all__ = ["Others", "first_layout", "machine_for", "status_of"]
@@ -40,6 +41,11 @@ def machine_for(stored: StoredChain, drained: Collection[str], others: Others) -
 
 
 def status_of(machine: Machine[Any], revision: Revision, now: float) -> ChainStatus:
+    reports = [report.status for name in machine.layout.names if (report := machine.fresh_report(name, now))]
+    return with_undeclared(_assess(machine, revision, now), revision.chain, reports)
+
+
+def _assess(machine: Machine[Any], revision: Revision, now: float) -> ChainStatus:
     name, number, first_epoch = revision.chain.name, revision.number, revision.first_epoch
     if isinstance(machine, RollbackFailover):
         return rollback_health.assess(machine, name=name, revision=number, first_epoch=first_epoch, now=now)

@@ -55,6 +55,11 @@ class Service:
             running = self._fleet.runners.get(name)
             if running and running.revision.bundle == bundle:
                 return ApplyResult(result="unchanged", chain=running.status())
+            if running and _differ_in_waivers(running.revision.bundle, bundle):
+                revision = replace(running.revision, bundle=bundle)
+                self._store.update_spec(revision, Reason(kind="waived", message="the waivers were changed"))
+                running.revision = revision
+                return ApplyResult(result="updated", chain=running.status())
             if running and not discard_state:
                 raise ConflictError(
                     f"{name} is running and differs. Replacing it breaks its connections; "
@@ -63,7 +68,7 @@ class Service:
             self._require_own_addresses(bundle.chain)
             runner = await self._deploy(self._next_revision(bundle))
         deadline = time.monotonic() + _SETTLE_TIMEOUT
-        while not runner.status().ready and time.monotonic() < deadline:
+        while not runner.status().settled and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
         return ApplyResult(result="replaced" if running else "created", chain=runner.status())
 
@@ -165,6 +170,10 @@ class Service:
         if failures:
             raise FlowkeelError(f"{chain.name} would not start, so nothing was changed", failures)
         return routers
+
+
+def _differ_in_waivers(first: Bundle, second: Bundle) -> bool:
+    return first.files == second.files and first.chain.without_waivers() == second.chain.without_waivers()
 
 
 async def _gather(work: Iterable[Awaitable[T]]) -> tuple[list[T], list[Problem]]:

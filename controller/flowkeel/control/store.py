@@ -116,6 +116,13 @@ class Store:
             db.execute("UPDATE chains SET revision = ?, deleted = 0 WHERE name = ?", (revision.number, name))
             self._advance(name, layout, [reason])
 
+    def update_spec(self, revision: Revision, reason: Reason) -> None:
+        """Replaces a revision's chain with one that means the same to its routers."""
+        with self._transaction() as db:
+            query = "UPDATE revisions SET spec = ? WHERE chain = ? AND revision = ?"
+            db.execute(query, (revision.chain.model_dump_json(), revision.chain.name, revision.number))
+            self._record(revision.chain.name, [reason])
+
     def add_layout(self, name: str, layout: BaseLayout, reasons: Sequence[Reason]) -> None:
         with self._transaction():
             self._advance(name, layout, reasons)

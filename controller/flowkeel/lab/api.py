@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Self
 
 from flowkeel.chain.bundle import Bundle
-from flowkeel.chain.check import check_chain
+from flowkeel.chain.check import check_on_its_hosts
 from flowkeel.chain.loader import load_chain
 from flowkeel.client import Client
 from flowkeel.endpoints import ensure_token
-from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, UnavailableError
-from flowkeel.hosts import find_host
+from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, Problem, UnavailableError
+from flowkeel.hosts import find_hosts
 from flowkeel.lab import machine, wiring
 from flowkeel.lab.state import LabState, default_directory, require_private, start_time
 from flowkeel.lab.topology import SPARES, Topology, plan
@@ -46,24 +46,27 @@ class Lab:
         profile: str | None = None,
         spares: int = SPARES,
         fabric_mtu: int = 1500,
-        click: Path | None = None,
+        click: Path | Sequence[Path] | None = None,
         agent_options: Sequence[str] = (),
     ) -> Self:
         """Returns once the chain forwards with all its protection. The lab ends with this process."""
+        prefixes = [click] if isinstance(click, Path) else list(click or ())
+        hosts = find_hosts(prefixes)
         if not isinstance(chain, Bundle):
             source = load_chain(Path(chain))
-            if click is None:
-                check_chain(source, find_host())
+            check_on_its_hosts(source, prefixes)
             chain = source.bundle
         bundle = chain.with_protection(profile=profile) if profile else chain
         topology = plan(bundle.chain, spares=spares, fabric_mtu=fabric_mtu)
-        host = find_host(click)
-        options = [*(["--click", str(host.program.parent.parent)] if click else []), *agent_options]
+        kinds = {node: bundle.chain.host_of(node) or next(iter(hosts)) for node in topology.nodes}
+        if absent := set(kinds.values()) - set(hosts):
+            raise InputError(f"the chain uses the host {min(absent)}: give its --click PREFIX")
+        options = [*(f"--click={prefix.absolute()}" for prefix in prefixes), *agent_options]
         lab = cls._create((directory or default_directory()).absolute(), bundle, topology, options)
         try:
             wiring.build(lab.state, topology)
-            if click:
-                wiring.finish_packets_for(lab.state, topology.nodes)
+            plain = bundle.chain.io.type == "packet"
+            wiring.finish_packets_for(lab.state, [n for n in kinds if kinds[n] != "bundled" or not plain])
             lab._deploy(bundle)
         except BaseException:
             lab.down(keep_logs=True)
@@ -110,8 +113,9 @@ class Lab:
     def api(self) -> Client:
         return Client.of_lab(self.state)
 
-    def status(self) -> ChainStatus:
-        return self.api.chain(self.state.chain)
+    def status(self, chain: str | None = None) -> ChainStatus:
+        """Of the chain that the lab was started for, unless another that was applied since is named."""
+        return self.api.chain(chain or self.state.chain)
 
     def active(self, function: str) -> str:
         """The node that runs a function now."""
@@ -125,23 +129,32 @@ class Lab:
         files = sorted((self.state.directory / "logs").glob("*.log"))
         return {file.stem: file.read_text(errors="replace") for file in files}
 
-    def wait_for(self, condition: Callable[[ChainStatus], object], timeout: float = 60) -> ChainStatus:
+    def wait_for(
+        self, condition: Callable[[ChainStatus], object], timeout: float = 60, *, chain: str | None = None
+    ) -> ChainStatus:
         """Returns the first status that meets the condition."""
         deadline = time.monotonic() + timeout
         while True:
             try:
-                if condition(status := self.status()):
+                if condition(status := self.status(chain)):
                     return status
                 last = "; ".join(status.problems) or status.model_dump_json()
             except UnavailableError as error:
                 last = error.message
             if time.monotonic() > deadline:
-                raise FlowkeelError(f"gave up waiting for {self.state.chain} after {timeout:g} s: {last}")
+                raise FlowkeelError(
+                    f"gave up waiting for {chain or self.state.chain} after {timeout:g} s: {last}"
+                )
             time.sleep(0.02)
 
-    def wait_ready(self, *, without: Sequence[str] = (), timeout: float = 60) -> ChainStatus:
+    def wait_ready(
+        self, *, without: Sequence[str] = (), timeout: float = 60, chain: str | None = None
+    ) -> ChainStatus:
         """Waits until the chain forwards with all its protection, and has evicted the nodes `without`."""
-        return self.wait_for(lambda status: status.ready and status.nodes.isdisjoint(without), timeout)
+        status = self.wait_for(lambda s: s.settled and s.nodes.isdisjoint(without), timeout, chain=chain)
+        if not status.ready:
+            raise FlowkeelError(f"{status.name} cannot be protected", map(Problem, status.problems))
+        return status
 
     # Running commands.
 

@@ -24,6 +24,7 @@ class Link:
     mtu: int = 1500
     address: IPv4Interface | None = None
     vlan: int | None = None
+    queues: int = 1
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Topology:
 
 
 def plan(chain: Chain, *, spares: int = SPARES, fabric_mtu: int = 1500) -> Topology:
+    if chain.io.pci:
+        raise InputError("the lab has no NICs: leave 'pci' out of the chain's 'io'")
     nodes = _node_names(chain, spares)
     management, fabric, beyond = itertools.islice(_free_networks(chain), 3)
     inside, outside = chain.inside, chain.outside
@@ -66,12 +69,12 @@ def plan(chain: Chain, *, spares: int = SPARES, fabric_mtu: int = 1500) -> Topol
 
     taken = {chain.inside.interface, chain.outside.interface, chain.fabric.interface}
     management_interface = next(name for n in itertools.count() if (name := f"mgmt{n}") not in taken)
-    hosts = []
+    hosts, queues = [], chain.io.queues
     for number, name in enumerate(nodes, 1):
         links = [
-            Link(chain.fabric.interface, "fabric", fabric_mtu, _nth(fabric, number)),
-            Link(inside.interface, "lan", mtus["lan"]),
-            *([Link(outside.interface, "wan", mtus["wan"])] if outer_bridge == "wan" else []),
+            Link(chain.fabric.interface, "fabric", fabric_mtu, _nth(fabric, number), queues=queues),
+            Link(inside.interface, "lan", mtus["lan"], queues=queues),
+            *([Link(outside.interface, "wan", mtus["wan"], queues=queues)] if outer_bridge == "wan" else []),
             Link(management_interface, "management", address=_nth(management, number)),
         ]
         hosts.append(Host(name, links))

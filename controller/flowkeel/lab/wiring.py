@@ -41,7 +41,7 @@ def build(lab: LabState, topology: Topology) -> None:
 
 
 def finish_packets_for(lab: LabState, nodes: Iterable[str]) -> None:
-    """Click and FastClick take neither unfinished checksums nor GSO frames, so the switch deals with both."""
+    """Only the bundled driver's packet sockets take unfinished checksums and GSO frames."""
     for node in nodes:
         for port in lab.ports[node].values():
             machine.run(lab, SWITCH, ["ethtool", "--offload", port, "tx", "off", "tso", "off", "gso", "off"])
@@ -82,7 +82,9 @@ def _switch_commands(topology: Topology) -> Iterable[str]:
         for index, link in enumerate(host.links):
             port, ether = ports[host.name][link.interface], f"02:00:00:00:{index:02x}:{number:02x}"
             peer = f"name {link.interface} address {ether} mtu {link.mtu} netns ./namespaces/{host.name}"
-            yield f"link add name {port} mtu {link.mtu} master {link.bridge} up type veth peer {peer}"
+            queues = f" numrxqueues {link.queues} numtxqueues {link.queues}" if link.queues > 1 else ""
+            own = f"name {port} mtu {link.mtu} master {link.bridge}{queues}"
+            yield f"link add {own} up type veth peer {peer}{queues}"
 
 
 def _configure(lab: LabState, host: Host) -> None:
