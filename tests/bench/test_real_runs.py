@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from flowkeel.bench import memory, nat, protected
+from flowkeel.bench import memory, nat, protected, rollback
 from flowkeel.bench.context import Context
 from flowkeel.bench.flows import POOL, capture
 from flowkeel.bench.memif_chain import start_chain
+from flowkeel.bench.round_trip import start_path
 from flowkeel.bench.router import wait_until
 from flowkeel.errors import FlowkeelError
 
@@ -67,3 +68,22 @@ def test_the_command_reports_another_graph_and_skips_fastclick(flowkeel, driver,
         assert entry["figure"]["samples"] == [2.5]
         assert (entry["verdict"], entry["met"]) == ("skipped", None)
         assert "--fastclick" in entry["skipped"]
+
+
+@two_cores
+def test_the_rollback_measures_count_every_packet(context):
+    nat_function = rollback.functions(1000)[0]
+    with start_path(context, nat_function.element, 100) as path:
+        trip = path.send("rollback", 2000, rate=20_000)
+        assert trip.seconds >= 0.1
+        assert 0 < trip.median_us <= trip.p99_us
+        assert rollback.replay_once(path, 5000, 100)["replay"] > 0
+        with pytest.raises(FlowkeelError, match="recovered 100 of 101 flows"):
+            rollback.replay_once(path, 10, 101)
+
+
+@two_cores
+def test_lost_packets_void_a_rollback_run(context):
+    lossy = pytest.raises(FlowkeelError, match=r"40 of 100 packets were lost \(rollback\)")
+    with lossy, start_path(context, rollback.functions(60)[0].element, 100):
+        pass

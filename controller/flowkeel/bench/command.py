@@ -15,7 +15,9 @@ from flowkeel.errors import InputError
 def bench(
     measures: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[MEASURE]...", help="nat, protected, memory or failover. By default, all."),
+        typer.Argument(
+            metavar="[MEASURE]...", help="nat, protected, rollback, memory or failover. By default, all."
+        ),
     ] = None,
     runs: Annotated[
         int | None,

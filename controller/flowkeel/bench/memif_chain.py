@@ -1,19 +1,17 @@
 """A chain of one function, whose head and replica each poll a core and meet over DPDK's memif."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from flowkeel.bench import dpdk
+from flowkeel.bench import dpdk, memif
 from flowkeel.bench.context import Context
 from flowkeel.bench.router import Router, wait_until
 from flowkeel.control import layout
 from flowkeel.errors import FlowkeelError
-
-_FABRIC = {"head": ("02:00:00:00:03:01", "198.19.254.1"), "replica": ("02:00:00:00:03:02", "198.19.254.2")}
-_MEMIF_SOCKET = "memif.sock"
 
 _GRAPH = """
 DPDKInfo({mbufs});
@@ -49,7 +47,7 @@ class MemifChain:
         self.replica.set_running(protected)
         members = tuple(layout.Member(node=router.name, since=self.epoch + 1) for router in self.routers[1:])
         group = layout.Group(name="function", head=self.head.name, term=1, fresh=True)
-        nodes = tuple(_describe(self.routers))
+        nodes = memif.describe(self.routers)
         # As a controller does: the replica joins as a learner, and is listed as a replica once in sync.
         for standing in ("learners", "replicas"):
             self.epoch += 1
@@ -91,31 +89,17 @@ def start_chain(
     context: Context, function: str, capture: Path, *, endless: bool, protected: bool
 ) -> Iterator[MemifChain]:
     """Yields a chain that is ready, and whose input starts when `source.active` is written."""
-    (context.scratch / _MEMIF_SOCKET).unlink(missing_ok=True)
-    cores = dpdk.cores(2)
-    with ExitStack() as stack:
-
-        def start(name: str, core: int, source: str, role: str, mbufs: int) -> Router:
-            ether, ip = _FABRIC[name]
-            # memif wants a path that is both absolute and short.
-            memif = f"net_memif0,role={role},socket=/proc/self/cwd/{_MEMIF_SOCKET},socket-abstract=no"
-            graph = _GRAPH.format(name=name, ether=ether, ip=ip, function=function, mbufs=mbufs)
-            return stack.enter_context(Router.start(context, name, core, [source, memif], graph))
-
-        # An endless capture is kept in mbufs.
-        source, mbufs = dpdk.replay(capture, endless=endless), 131_071 if endless else 16_383
-        head = start("head", cores[0], source, "server", mbufs)
-        replica = start("replica", cores[1], "net_null0", "client", 16_383)
+    # An endless capture is kept in mbufs.
+    source, mbufs = dpdk.replay(capture, endless=endless), 131_071 if endless else 16_383
+    ends = [
+        memif.End("head", [source], partial(_GRAPH.format, function=function, mbufs=mbufs)),
+        memif.End("replica", ["net_null0"], partial(_GRAPH.format, function=function, mbufs=16_383)),
+    ]
+    with memif.start(context, ends) as (head, replica), ExitStack() as stack:
         chain = MemifChain(head, replica)
         stack.callback(replica.set_running, True)
         chain.set_protected(protected)
         yield chain
-
-
-def _describe(routers: Sequence[Router]) -> Iterator[layout.Router]:
-    for router in routers:
-        ether, ip = _FABRIC[router.name]
-        yield layout.Router(name=router.name, incarnation=router.status()["incarnation"], ether=ether, ip=ip)
 
 
 def _role(router: Router) -> dict[str, Any]:

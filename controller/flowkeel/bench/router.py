@@ -59,8 +59,8 @@ class Router:
     def write(self, handler: str, value: object) -> None:
         self._ask(self._control.write(handler, str(value).encode()))
 
-    def status(self) -> dict[str, Any]:
-        return dict(json.loads(self.read("node.status")))
+    def status(self, node: str = "node") -> dict[str, Any]:
+        return dict(json.loads(self.read(f"{node}.status")))
 
     def set_running(self, running: bool) -> None:
         self._driver.process.send_signal(signal.SIGCONT if running else signal.SIGSTOP)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from flowkeel.bench import failover, memory, nat, protected
+from flowkeel.bench import failover, memory, nat, protected, rollback
 from flowkeel.bench.context import Context
 from flowkeel.bench.hardware import Hardware
 from flowkeel.bench.report import Report
@@ -13,6 +13,7 @@ from flowkeel.errors import InputError
 MEASURES: dict[str, Callable[[Context], Iterable[Result]]] = {
     "nat": nat.measure,
     "protected": protected.measure,
+    "rollback": rollback.measure,
     "memory": memory.measure,
     "failover": failover.measure,
 }
