@@ -1,4 +1,5 @@
 // The entry points by which Click and FastClick load the package. They do not act on EXPORT_ELEMENT.
+#include "elements/bench/loadgenerator.hh"
 #include "elements/chain/chainnode.hh"
 #include "elements/chain/virtualgateway.hh"
 #include "elements/functions/firewall.hh"
@@ -44,6 +45,7 @@ extern "C" int init_module() {
   add_type<flowkeel::FromLogger>();
   add_type<flowkeel::ToLogger>();
   add_type<flowkeel::VirtualGateway>();
+  add_type<flowkeel::LoadGenerator>();
   add_type<flowkeel::Firewall>();
   add_type<flowkeel::IPRewriter>();
   add_type<flowkeel::Monitor>();
