@@ -28,6 +28,11 @@ test: all unit-tests
 	$(UNIT_TESTS) --gtest_brief=1
 	$(VENV)/bin/pytest
 
+.PHONY: failover-upstream
+failover-upstream: all
+	@test -n "$(CLICK_PREFIX)" || { echo "No host is chosen. Run: make $@ CLICK_PREFIX=PREFIX"; exit 1; }
+	CLICK_PREFIX="$(CLICK_PREFIX)" FAILOVER_HOST=upstream $(VENV)/bin/pytest tests/failover
+
 # Each sanitizer has a build folder of its own, and borrows the ordinary build's Python.
 # The overload test is left out: it watches resident memory, which grows under ASan's allocator.
 SANITIZED_TESTS ?= tests/driver tests/elements tests/failover --ignore tests/failover/test_faults_overload.py

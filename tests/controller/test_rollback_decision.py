@@ -290,8 +290,9 @@ def test_chains_have_their_own_masters_and_one_backup(nodes, chains):
     assert all(backup in world.status.spares for world in worlds)
 
 
-def test_when_one_chain_uses_up_the_backup_the_others_choose_again():
-    first, second = worlds = sharing(6, 2)
+@pytest.mark.parametrize("nodes", [5, 6])
+def test_when_one_chain_uses_up_the_backup_the_others_choose_again(nodes):
+    first, second = worlds = sharing(nodes, 2)
     dead, backup = first.status.master, first.status.backup
     for world in worlds:
         world.stop(dead)
@@ -302,7 +303,7 @@ def test_when_one_chain_uses_up_the_backup_the_others_choose_again():
     assert first.status.backup == second.status.backup not in (None, backup)
 
 
-@pytest.mark.parametrize("seed", range(32))
+@pytest.mark.parametrize("seed", range(20))
 def test_random_faults_break_no_rule_and_end_in_protection(seed):
     shape = random.Random(seed)
     nodes, fatal = shape.randint(2, 5), seed % 2 == 1

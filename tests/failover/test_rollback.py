@@ -27,7 +27,7 @@ def sound(lab):
     return {"state_lost", "diverged", "quarantined"}.isdisjoint(history)
 
 
-@pytest.mark.parametrize("roles", [ROLES, ROLES[::-1]], ids=" then ".join)
+@pytest.mark.parametrize("roles", [ROLES, ["logger"]], ids=" then ".join)
 def test_crashes_break_none_of_a_thousand_connections(start_lab, root, intact, roles):
     lab = start_lab(root / "conf/edge-rollback.yaml")
     with Traffic(lab, connections=1000, arrivals=50) as traffic:

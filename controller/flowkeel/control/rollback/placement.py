@@ -33,7 +33,15 @@ class Neighbours:
         return min(nodes, key=lambda n: (self._heads(n), n in self.backups, self._roles(n)), default=None)
 
     def logger(self, nodes: Iterable[str]) -> str | None:
-        return min(nodes, key=lambda n: (n in self.backups, self._heads(n), self._roles(n)), default=None)
+        """Loggers share a node rather than take the backup, or the one that would follow it."""
+        candidates = list(nodes)
+        free = [node for node in candidates if not self._roles(node)]
+        reserved = free if len(free) <= 2 else []
+        return min(
+            candidates,
+            key=lambda n: (n in self.backups, self._heads(n), n in reserved, self._roles(n)),
+            default=None,
+        )
 
     def _heads(self, node: str) -> int:
         return sum(layout.heads(node) for layout in self.layouts)
