@@ -20,6 +20,19 @@ int edit_distance(const String& a, const String& b) {
   return row[b.length()];
 }
 
+int longest_common_run(const String& a, const String& b) {
+  int longest = 0;
+  for (int shift = -b.length(); shift < a.length(); ++shift) {
+    for (int i = std::max(shift, 0), run = 0; i < a.length() && i - shift < b.length(); ++i) {
+      run = a[i] == b[i - shift] ? run + 1 : 0;
+      longest = std::max(longest, run);
+    }
+  }
+  return longest;
+}
+
+String hint_for(const String* name) { return name ? "; did you mean '" + *name + "'?" : String(); }
+
 }  // namespace
 
 String suggest(const String& wrong, const Vector<String>& names) {
@@ -33,7 +46,22 @@ String suggest(const String& wrong, const Vector<String>& names) {
       limit = distance - 1;
     }
   }
-  return nearest ? "; did you mean '" + *nearest + "'?" : String();
+  return hint_for(nearest);
+}
+
+String suggest_class(const String& wrong, const Vector<String>& names) {
+  if (String hint = suggest(wrong, names); hint || wrong.length() > longest_compared) return hint;
+  const String* nearest = nullptr;
+  int best = 0;
+  for (const String& name : names) {
+    const int shared = name.length() > longest_compared ? 0 : longest_common_run(wrong, name);
+    // Of two that share as much, the shorter is nearer.
+    if (const int score = shared * longest_compared - name.length(); shared >= 4 && score > best) {
+      nearest = &name;
+      best = score;
+    }
+  }
+  return hint_for(nearest);
 }
 
 }  // namespace flowkeel::driver

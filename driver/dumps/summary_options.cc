@@ -158,6 +158,7 @@ class OptionParser {
       do copy_pair("-");
       while (merge_sacks && !_text.starts_with(";sackok") && accept(";sack"));
     } else if (accept("ts")) {
+      if (!_bytes) put(no_operation << 8 | no_operation, 2);  // RFC 7323, appendix A
       begin(tcp_timestamp);
       copy_pair(":");
     } else {

@@ -19,10 +19,18 @@ bool at_element(const Lexer& lexer) {
 
 int parse_port_number(Lexer& lexer) {
   int port = 0;
-  if (!BoundedIntArg(0, limits::port, 10).parse(String(lexer.peek().text), port))
+  if (!BoundedIntArg(0, limits::port).parse(String(lexer.peek().text), port))
     lexer.unexpected("a port number from 0 to " + String(limits::port));
   lexer.next();
   return port;
+}
+
+bool has_numeric_part(std::string_view name) {
+  for (size_t start = 0, end = 0; start < name.size(); start = end + 1) {
+    end = std::min(name.find('/', start), name.size());
+    if (name.find_first_not_of("0123456789", start) >= end) return true;
+  }
+  return false;
 }
 
 GraphError too_many_connections(const Location& where) {
@@ -37,10 +45,8 @@ void Parser::parse_connection() {
     // On its own, `a, b :: Class` declares both.
     for (int i = left.size() - 2; i >= 0; --i) {
       if (left[i].type || !left[i].name || !left[i + 1].name) continue;
-      _copied_bytes += left[i + 1].configuration.length();
-      if (_copied_bytes > limits::expanded_bytes)
-        throw GraphError{left[i].where,
-                         "the graph expands to more than " + String(limits::expanded_bytes) + " bytes"};
+      _bytes_left -= left[i + 1].configuration.length();
+      if (_bytes_left < 0) throw too_much_text(left[i].where);
       left[i].type = left[i + 1].type;
       left[i].configuration = left[i + 1].configuration;
     }
@@ -67,17 +73,18 @@ Vector<Parser::Endpoint> Parser::parse_endpoints(bool first) {
   do {
     if (endpoints.size() == limits::elements) throw too_many_connections(_lexer->peek().where);
     endpoints.push_back(parse_endpoint(first));
-  } while (_lexer->accept(","));
+  } while (_lexer->accept(",") && (at_element(*_lexer) || _lexer->at("[")));
   return endpoints;
 }
 
 Parser::Endpoint Parser::parse_endpoint(bool first) {
   Endpoint endpoint{_lexer->peek().where};
-  endpoint.ports[0] = parse_ports();
+  parse_ports(endpoint, 0);
   if (!at_element(*_lexer)) {
     // Inside a compound or group, a connection may leave out `input` at its start and `output` at its end.
     if (_frame->input < 0 || at_arrow(*_lexer) != first) _lexer->unexpected("an element");
     if (first) endpoint.ports[0].swap(endpoint.ports[1]);
+    if (first) std::swap(endpoint.open_ended[0], endpoint.open_ended[1]);
     endpoint.name = first ? "input" : "output";
     return endpoint;
   }
@@ -99,14 +106,16 @@ Parser::Endpoint Parser::parse_endpoint(bool first) {
     }
     if (endpoint.type && _lexer->at("(")) endpoint.configuration = _lexer->configuration();
   }
-  endpoint.ports[1] = parse_ports();
+  parse_ports(endpoint, 1);
   return endpoint;
 }
 
-Vector<int> Parser::parse_ports() {
-  Vector<int> ports;
-  if (!_lexer->accept("[")) return ports;
+void Parser::parse_ports(Endpoint& endpoint, int side) {
+  if (!_lexer->accept("[")) return;
+  Vector<int>& ports = endpoint.ports[side];
   do {
+    endpoint.open_ended[side] = _lexer->at("]");
+    if (endpoint.open_ended[side]) break;
     const Location where = _lexer->peek().where;
     const int low = parse_port_number(*_lexer);
     const int high = _lexer->accept("-") ? parse_port_number(*_lexer) : low;
@@ -116,7 +125,6 @@ Vector<int> Parser::parse_ports() {
     for (int port = low; port <= high; ++port) ports.push_back(port);
   } while (_lexer->accept(","));
   _lexer->expect("]");
-  return ports;
 }
 
 void Parser::parse_group(Endpoint& endpoint) {
@@ -125,6 +133,7 @@ void Parser::parse_group(Endpoint& endpoint) {
   const int first_connection = _frame->scope->connections.size();
   const int outer_input = std::exchange(_frame->input, endpoint.element[0] = add_tunnel("input"));
   const int outer_output = std::exchange(_frame->output, endpoint.element[1] = add_tunnel("output"));
+  _frame->numbered += 3;
   parse_statements();
   _lexer->expect(")");
   for (const int side : {0, 1})
@@ -149,7 +158,7 @@ void Parser::resolve(Endpoint& endpoint) {
     endpoint.name = {};
     index = declare(endpoint);
   } else {
-    report_unknown("undeclared element or unknown element class", endpoint.name, endpoint.where);
+    report_unknown(endpoint.name, false, endpoint.where);
     index = declare(endpoint);
   }
   endpoint.element[0] = endpoint.element[1] = index;
@@ -159,13 +168,15 @@ int Parser::declare(const Endpoint& endpoint) {
   Declaration declaration{endpoint.name, endpoint.type, endpoint.configuration, endpoint.where};
   Vector<Declaration>& elements = _frame->scope->elements;
   String& name = declaration.name;
+  ++_frame->numbered;
   if (!name) {
-    int number = elements.size() - _frame->tunnels;
+    int& number = _frame->last_numbers[endpoint.type->name];
+    number = std::max(number, _frame->numbered - 1);
     do name = endpoint.type->name + "@" + String(++number);
     while (_frame->elements.contains(name));
   }
-  if (name.view().find_first_not_of("0123456789") == std::string_view::npos)
-    throw GraphError{endpoint.where, "an element's name cannot be all digits, as '" + name + "' is"};
+  if (has_numeric_part(name.view()))
+    throw GraphError{endpoint.where, "no part of an element's name can be all digits, as in '" + name + "'"};
   if (_frame->input >= 0 && (name == "input" || name == "output"))
     throw GraphError{endpoint.where, "'" + name + "' cannot be declared inside a compound or group"};
 
@@ -183,10 +194,7 @@ int Parser::add_element(Declaration declaration) {
   return _frame->scope->elements.size() - 1;
 }
 
-int Parser::add_tunnel(const char* name) {
-  ++_frame->tunnels;
-  return add_element({name, nullptr, {}, _lexer->peek().where});
-}
+int Parser::add_tunnel(const char* name) { return add_element({name, nullptr, {}, _lexer->peek().where}); }
 
 int Parser::count_tunnel_ports(int tunnel, bool is_input, int first_connection, const Location& where) {
   const Vector<Connection>& connections = _frame->scope->connections;
@@ -207,42 +215,59 @@ int Parser::count_tunnel_ports(int tunnel, bool is_input, int first_connection, 
   return count;
 }
 
-void Parser::connect(const Vector<Endpoint>& from, const Vector<Endpoint>& to, const Token& arrow) {
-  const auto list_ports = [&](const Vector<Endpoint>& endpoints, int side) {
-    Vector<ElementPort> ports;
-    for (const Endpoint& endpoint : endpoints) {
-      Vector<int> numbers = endpoint.ports[side];
-      const int group_ports = endpoint.group_ports[side];
-      if (numbers.empty())
-        for (int port = 0; port < std::max(group_ports, 1); ++port) numbers.push_back(port);
-      for (const int port : numbers) {
-        if (group_ports >= 0 && port >= group_ports)
-          throw GraphError{endpoint.where,
-                           "this group has no " + String(side ? "output " : "input ") + String(port)};
-        ports.push_back({endpoint.element[side], port});
-      }
-    }
-    return ports;
-  };
-  // With `=>`, a lone element that names no port offers as many as the other side needs.
-  const auto stretch = [](const Vector<Endpoint>& endpoints, int side, Vector<ElementPort>& ports,
-                          int wanted) {
-    if (endpoints.size() > 1 || !endpoints[0].ports[side].empty() || endpoints[0].group_ports[side] >= 0)
-      return;
-    while (ports.size() < std::min(wanted, limits::port + 1))
-      ports.push_back({ports[0].element, ports.size()});
-  };
+struct Parser::PortList {
+  Vector<ElementPort> ports;
+  Vector<int> open_ends;  // the positions after which more ports may follow
+  bool is_bare = false;   // one element that names no port
 
-  Vector<ElementPort> outputs = list_ports(from, 1), inputs = list_ports(to, 0);
+  /// Continues the run of ports at the open end until there are `wanted` in all.
+  void stretch(int wanted) {
+    if (open_ends.empty() && !is_bare) return;
+    const int at = open_ends.empty() ? 0 : open_ends[0];
+    Vector<ElementPort> more;
+    for (int port = ports[at].port + 1; ports.size() + more.size() < wanted && port <= limits::port; ++port)
+      more.push_back({ports[at].element, port});
+    ports.insert(ports.begin() + at + 1, more.begin(), more.end());
+  }
+};
+
+Parser::PortList Parser::list_ports(const Vector<Endpoint>& endpoints, int side) {
+  PortList list;
+  for (const Endpoint& endpoint : endpoints) {
+    Vector<int> numbers = endpoint.ports[side];
+    const int group_ports = endpoint.group_ports[side];
+    list.is_bare = endpoints.size() == 1 && numbers.empty() && group_ports < 0;
+    if (numbers.empty())
+      for (int port = 0; port < std::max(group_ports, 1); ++port) numbers.push_back(port);
+    for (const int port : numbers) {
+      if (group_ports >= 0 && port >= group_ports)
+        throw GraphError{endpoint.where,
+                         "this group has no " + String(side ? "output " : "input ") + String(port)};
+      list.ports.push_back({endpoint.element[side], port});
+    }
+    if (!endpoint.open_ended[side]) continue;
+    if (group_ports < 0) list.open_ends.push_back(list.ports.size() - 1);
+    for (int port = numbers.back() + 1; port < group_ports; ++port)
+      list.ports.push_back({endpoint.element[side], port});
+  }
+  return list;
+}
+
+void Parser::connect(const Vector<Endpoint>& from, const Vector<Endpoint>& to, const Token& arrow) {
+  PortList left = list_ports(from, 1), right = list_ports(to, 0);
+  const Vector<ElementPort>&outputs = left.ports, &inputs = right.ports;
+  if (left.open_ends.size() + right.open_ends.size() > 1)
+    throw GraphError{arrow.where, "only one list of ports in a connection can be left open"};
   if (arrow.text == "=>") {
-    stretch(from, 1, outputs, inputs.size());
-    stretch(to, 0, inputs, outputs.size());
+    left.stretch(inputs.size());
+    right.stretch(outputs.size());
+  }
+  if (outputs.size() > 1 && inputs.size() > 1) {
+    if (arrow.text == "->") throw GraphError{arrow.where, "'->' cannot connect many ports to many; use '=>'"};
     if (outputs.size() != inputs.size())
       throw GraphError{arrow.where,
                        ErrorHandler::xformat("'=>' has %d outputs on its left but %d inputs on its right",
                                              outputs.size(), inputs.size())};
-  } else if (outputs.size() > 1 && inputs.size() > 1) {
-    throw GraphError{arrow.where, "'->' cannot connect many ports to many; use '=>'"};
   }
 
   const int count = std::max(outputs.size(), inputs.size());

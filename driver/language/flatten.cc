@@ -10,18 +10,46 @@
 namespace flowkeel::driver {
 namespace {
 
-/// The variables of one instance of a scope.
-struct Bindings final : Variables {
-  Bindings(const Scope* scope, Bindings* outer) : scope(scope), outer(outer) {}
+/// What a variable or an argument counts for beyond its text, so that many empty ones are not free.
+constexpr int bytes_per_item = 16;
 
-  std::optional<String> lookup(const String& name) override {
-    if (const auto found = values.find(name); found != values.end()) return found->second;
-    return outer ? outer->lookup(name) : std::nullopt;
+/// The variables of one instance of a scope.
+class Bindings final : public Variables {
+ public:
+  Bindings(const Scope* scope, Bindings* outer, int64_t& budget)
+      : Variables(budget), scope(scope), outer(outer) {}
+
+  String substitute(const String& text, const Location& where, int depth = 0) {
+    if (auto expanded = expand(text, depth)) return std::move(*expanded);
+    throw GraphError{where,
+                     ErrorHandler::xformat("variables here expand past the graph's %d MiB, or are nested "
+                                           "more than %d deep",
+                                           limits::expanded_bytes >> 20, limits::nesting)};
+  }
+
+  /// A scope's definitions are simultaneous, so each may use any other.
+  void define() {
+    for (const ScopedDefinition& definition : scope->definitions) _unexpanded[definition.name] = &definition;
+    for (const ScopedDefinition& definition : scope->definitions) lookup(definition.name, 0);
   }
 
   const Scope* scope;
   Bindings* outer;
   std::map<String, String> values;
+
+ private:
+  std::optional<String> lookup(const String& name, int depth) override {
+    // While a definition is being expanded it is in neither map, so its own name means the outer variable.
+    if (const auto pending = _unexpanded.extract(name)) {
+      const ScopedDefinition& definition = *pending.mapped();
+      String value = substitute(definition.value, definition.where, depth);
+      values[name] = std::move(value);
+    }
+    if (const auto found = values.find(name); found != values.end()) return found->second;
+    return outer ? outer->lookup(name, depth) : std::nullopt;
+  }
+
+  std::map<String, const ScopedDefinition*> _unexpanded;
 };
 
 /// Gives each parameter its argument. False if they do not fit.
@@ -30,12 +58,10 @@ bool bind_arguments(const Scope& scope, const Vector<String>& arguments, Binding
   int position = 0;
   for (const String& argument : arguments) {
     String keyword, value;
-    const Parameter* match = nullptr;
-    if (cp_keyword(argument, &keyword, &value) && keyword != "__REST__")
-      for (const Parameter& parameter : scope.parameters)
-        if (parameter.keyword == keyword) match = &parameter;
-    if (match)
-      bindings.values[match->name] = value;
+    const auto match =
+        cp_keyword(argument, &keyword, &value) ? scope.keywords.find(keyword) : scope.keywords.end();
+    if (match != scope.keywords.end())
+      bindings.values[match->second] = value;
     else if (position < scope.parameters.size() && !scope.parameters[position].keyword)
       bindings.values[scope.parameters[position++].name] = argument;
     else
@@ -59,6 +85,7 @@ String signatures(const ElementClass* type) {
       for (const auto& [keyword, name] : scope->parameters)
         parameters.push_back((keyword ? keyword + " $" : String("$")) + name);
       text += (text ? ", or " : "") + signature(cp_unargvec(parameters), scope->ninputs, scope->noutputs);
+      if (text.length() > 1000) return text + ", or more";
     }
   }
   return text;
@@ -67,7 +94,7 @@ String signatures(const ElementClass* type) {
 class Flattener {
  public:
   Graph run(const Program& program) {
-    Bindings globals(&program.scopes.front(), nullptr);
+    Bindings globals(&program.scopes.front(), nullptr, _bytes_left);
     instantiate({}, globals, program.start, 0);
     for (const auto& [from, targets] : _links)
       if (from.first >= 0) follow(from, targets);
@@ -90,19 +117,18 @@ class Flattener {
     if (spent > limit) throw GraphError{where, "the graph expands to more than " + String(limit) + what};
   }
 
-  String expand(Bindings& bindings, const String& text, const Location& where) {
-    const auto expanded = bindings.expand(text);
-    if (!expanded) throw GraphError{where, "variables here expand too far or are nested too deep"};
-    spend(_bytes, 1 + std::max(text.length(), expanded->length()), limits::expanded_bytes, " bytes", where);
-    return *expanded;
+  void spend_bytes(int64_t amount, const Location& where) {
+    _bytes_left -= amount;
+    if (_bytes_left < 0) throw too_much_text(where);
   }
 
   Ends instantiate(const String& prefix, Bindings& bindings, const Location& where, int depth) {
     if (depth > limits::nesting)
       throw GraphError{where, "compounds are nested more than " + String(limits::nesting) + " deep"};
     const Scope& scope = *bindings.scope;
-    for (const auto& [name, value] : scope.definitions)
-      bindings.values[name] = expand(bindings, value, where);
+    for (const ScopedDefinition& definition : scope.definitions)
+      spend_bytes(bytes_per_item + definition.name.length(), where);
+    bindings.define();
 
     spend(_nelements, scope.elements.size(), limits::elements, " elements", where);
     spend(_nconnections, scope.connections.size(), limits::connections, " connections", where);
@@ -127,22 +153,27 @@ class Flattener {
       return Ends{_last_tunnel, _last_tunnel};
     }
     const String name = prefix + element.name;
-    spend(_bytes, name.length(), limits::expanded_bytes, " bytes", element.where);
-    const String configuration = expand(bindings, element.configuration, element.where);
+    spend_bytes(name.length() + element.where.file->length(), element.where);
+    const String configuration = bindings.substitute(element.configuration, element.where);
     Vector<String> arguments;
     if (!element.type->primitive) cp_argvec(configuration, arguments);
     const int ninputs = used[0].empty() ? 0 : *used[0].rbegin() + 1;
     const int noutputs = used[1].empty() ? 0 : *used[1].rbegin() + 1;
 
     for (const ElementClass* type = element.type; type; type = type->extends) {
+      spend_bytes(1, element.where);
       if (type->primitive)
         return add_node({name, type->name, configuration, element.where.unparse()}, element);
       for (const Scope* overload : type->overloads) {
+        spend_bytes(1, element.where);
         if (overload->ninputs != ninputs || overload->noutputs != noutputs) continue;
         // Variables are scoped lexically: a compound sees those around its definition, not around its use.
         Bindings* outer = &bindings;
         while (outer->scope != overload->outer) outer = outer->outer;
-        Bindings inner(overload, outer);
+        spend_bytes(configuration.length() + int64_t{bytes_per_item} * (1 + arguments.size()) +
+                        overload->parameter_bytes,
+                    element.where);
+        Bindings inner(overload, outer, _bytes_left);
         if (!bind_arguments(*overload, arguments, inner)) continue;
         refuse_gaps(element, name, used);
         return instantiate(name + "/", inner, element.where, depth + 1);
@@ -178,10 +209,12 @@ class Flattener {
       for (const auto& [to, where] : *targets) {
         spend(_steps, 1, limits::connections, " connections", *where);
         if (!seen.insert(to).second) continue;
-        if (to.first >= 0)
+        if (to.first >= 0) {
+          spend_bytes(where->file->length(), *where);
           _graph.edges.push_back({from.first, from.second, to.first, to.second, where->unparse()});
-        else if (const auto onward = _links.find(to); onward != _links.end())
+        } else if (const auto onward = _links.find(to); onward != _links.end()) {
           pending.push_back(&onward->second);
+        }
       }
     }
   }
@@ -190,7 +223,7 @@ class Flattener {
   std::set<String> _names;
   std::map<Port, Targets> _links;
   int _last_tunnel = 0;
-  int64_t _nelements = 0, _nconnections = 0, _steps = 0, _bytes = 0;
+  int64_t _nelements = 0, _nconnections = 0, _steps = 0, _bytes_left = limits::expanded_bytes;
 };
 
 }  // namespace

@@ -31,8 +31,9 @@ String Graph::unparse(bool landmarks) const {
 std::optional<Graph> read_graph(const Source& source, const Vector<Definition>& overrides, Catalog& catalog,
                                 ErrorHandler* errh) {
   try {
-    Graph graph = flatten(*parse(source, overrides, catalog, errh));
-    graph.source = source.text;
+    const std::unique_ptr<Program> program = parse(source, overrides, catalog, errh);
+    Graph graph = flatten(*program);
+    graph.source = std::move(program->text);
     return graph;
   } catch (const GraphError& error) {
     if (error.cause) errh->report(ErrorHandler::el_error, error.where.unparse(), error.cause);

@@ -54,6 +54,8 @@ class Catalog {
   virtual bool load_package(const String& name, const String& from, ErrorHandler* errh) = 0;
   /// One library always comes back under one file name.
   virtual std::optional<Source> read_library(const String& name, const String& from, ErrorHandler* errh) = 0;
+  /// That name, for the graph's own file.
+  virtual String library_name(const String& path) { return path; }
 };
 
 /// `overrides` take the place of the file's own `define`s. Every error carries its file and line.

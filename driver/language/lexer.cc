@@ -26,6 +26,11 @@ String normalize(std::string_view text) {
 
 }  // namespace
 
+void refuse_if_too_large(const Source& source, const Location& where) {
+  if (source.text.length() > limits::source_bytes)
+    throw GraphError{where, "the file is larger than " + String(limits::source_bytes >> 20) + " MiB"};
+}
+
 String Token::describe() const {
   return kind == end ? String("the end of the file") : "'" + String(text).printable() + "'";
 }
@@ -34,8 +39,7 @@ Lexer::Lexer(const Source& source)
     : _text(normalize(source.text.view())),
       _at(_text.begin()),
       _where{std::make_shared<String>(source.file_name), 1} {
-  if (source.text.length() > limits::source_bytes)
-    throw GraphError{_where, "the file is larger than " + String(limits::source_bytes >> 20) + " MiB"};
+  refuse_if_too_large(source, _where);
   if (const int nul = _text.find_left('\0'); nul >= 0) {
     move_to(_at + nul);
     throw GraphError{_where, "a NUL byte: this is not ASCII or UTF-8 text"};
@@ -48,18 +52,18 @@ void Lexer::move_to(const char* position) {
 }
 
 // `# 12 "file"` or `#line 12 "file"`, as preprocessors write them.
-void Lexer::line_directive() {
+bool Lexer::line_directive() {
   const char* end = strchrnul(_at, '\n');
   String rest(_at + 1, end);
   String number = cp_shift_spacevec(rest);
   if (number == "line") number = cp_shift_spacevec(rest);
   int line = 0;
-  if (!BoundedIntArg(0, 1 << 30, 10).parse(number, line))
-    throw GraphError{_where, "'#' starts a line directive; comments start with '//'"};
+  if (!BoundedIntArg(0, 1 << 30, 10).parse(number, line) || (rest && rest[0] != '"')) return false;
   if (const String file = cp_shift_spacevec(rest))
     _where.file = std::make_shared<String>(cp_unquote(file).substring(0, longest_name));
   _where.line = line - 1;
   _at = end;
+  return true;
 }
 
 void Lexer::skip_blanks() {
@@ -67,7 +71,8 @@ void Lexer::skip_blanks() {
     if (is_space(*_at)) {
       move_to(_at + 1);
     } else if (*_at == '#' && (_at == _text.begin() || _at[-1] == '\n')) {
-      line_directive();
+      if (!line_directive())
+        throw GraphError{_where, "'#' starts a line directive; comments start with '//'"};
     } else if (const char* end = cp_skip_comment(_at, _text.end()); end != _at) {
       if (_at[1] == '*' && !std::string_view(_at + 2, end).ends_with("*/"))
         throw GraphError{_where, "this comment is never closed"};
@@ -135,7 +140,18 @@ void Lexer::unexpected(const String& expected) const {
 String Lexer::configuration() {
   const char* end = _text.end();
   int depth = 1;
+  String text;
+  const auto take_up_to = [&](const char* position) {
+    text.append(_at, position);
+    move_to(position);
+  };
   for (const char* at = _at; at < end;) {
+    // A preprocessor puts its directives wherever it likes.
+    if (*at == '#' && at[-1] == '\n') {
+      take_up_to(at);
+      if (line_directive()) at = _at;
+      if (at == end) break;
+    }
     const char* after = std::max(cp_skip_comment(at, end), cp_skip_quote(at, end));
     if (after == end && *at != '/') {
       move_to(at);
@@ -146,7 +162,7 @@ String Lexer::configuration() {
       ++after;
     }
     if (depth == 0) {
-      String text(_at, at);
+      take_up_to(at);
       move_to(after);
       _token = scan();
       return text;

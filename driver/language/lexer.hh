@@ -19,6 +19,8 @@ struct GraphError {
   String cause;
 };
 
+void refuse_if_too_large(const Source& source, const Location& where);
+
 struct Token {
   enum Kind { end, word, variable, symbol };
   Kind kind = end;
@@ -50,7 +52,8 @@ class Lexer {
  private:
   Token scan();
   void skip_blanks();
-  void line_directive();
+  /// At a '#'. False, having consumed nothing, if the line is no directive.
+  bool line_directive();
   void move_to(const char* position);
 
   String _text;

@@ -1,7 +1,9 @@
 // Files, scopes, classes, `define` and `require`.
 #include <click/confparse.hh>
 
+#include "driver/api/characters.hh"
 #include "driver/api/suggest.hh"
+#include "driver/language/archive.hh"
 #include "driver/language/parser.hh"
 #include "driver/language/variables.hh"
 
@@ -13,16 +15,21 @@ constexpr int most_unknown_names = 20;
 /// A `require` takes effect at once, so it sees only the definitions before it.
 class EarlierDefinitions : public Variables {
  public:
-  explicit EarlierDefinitions(const Scope& file) : _file(file) {}
+  EarlierDefinitions(const std::map<String, String>& values, int64_t& budget)
+      : Variables(budget), _values(values) {}
 
  private:
-  std::optional<String> lookup(const String& name) override {
-    for (const Definition& definition : _file.definitions)
-      if (definition.name == name) return definition.value;
-    return std::nullopt;
+  std::optional<String> lookup(const String& name, int depth) override {
+    const auto found = _values.find(name);
+    return found == _values.end() ? std::nullopt : expand(found->second, depth);
   }
-  const Scope& _file;
+  const std::map<String, String>& _values;
 };
+
+constexpr char installed_click_advice[] =
+    " (to use a class that this driver lacks, run the graph on an installed Click or FastClick: build "
+    "Flowkeel's "
+    "package with `./configure --with-click=PREFIX && make package`; see docs/upstream.md)";
 
 }  // namespace
 
@@ -36,10 +43,14 @@ std::unique_ptr<Program> parse(const Source& source, const Vector<Definition>& o
 void Parser::parse_program(const Source& source, const Vector<Definition>& overrides) {
   _program.start = {std::make_shared<String>(source.file_name), 1};
   Frame frame{&_program.scopes.emplace_back(), nullptr};
-  frame.scope->definitions = overrides;
-  for (const Definition& definition : overrides) _overridden.insert(definition.name);
+  for (const auto& [name, value] : overrides) _globals[name] = value;
+  for (const auto& [name, value] : _globals)
+    frame.scope->definitions.push_back({name, value, _program.start});
   _frame = &frame;
-  parse_file(source);
+  if (is_archive(source)) _archive = unpack_archive(source);
+  _program.text = is_archive(source) ? _archive["config"] : source.text;
+  _libraries.insert(_catalog.library_name(source.file_name));
+  parse_file({source.file_name, _program.text});
   if (_unknown_names) throw GraphError{};
 }
 
@@ -86,29 +97,36 @@ void Parser::parse_define() {
     if (!argument.starts_with("$") || !cp_keyword(argument.substring(1), &name, &value))
       throw GraphError{where, "define: expected '$name value', not '" + argument.substring(0, 80) + "'"};
     if (!_frame->defined.insert(name).second) throw GraphError{where, "$" + name + " is defined twice"};
-    if (_frame->outer || !_overridden.contains(name)) _frame->scope->definitions.push_back({name, value});
+    // The command line's definitions came first, and hold.
+    if (_frame->outer || _globals.emplace(name, value).second)
+      _frame->scope->definitions.push_back({name, value, where});
   }
 }
 
 void Parser::parse_require() {
   const Location where = _lexer->peek().where;
   if (!_lexer->at("(")) _lexer->unexpected("'('");
-  const auto text = EarlierDefinitions(_program.scopes.front()).expand(_lexer->configuration());
+  const auto text = EarlierDefinitions(_globals, _bytes_left).expand(_lexer->configuration());
   if (!text) throw GraphError{where, "require: its variables expand too far"};
   Vector<String> requirements;
   cp_argvec(*text, requirements);
   for (const String& requirement : requirements) {
     Vector<String> words;
     cp_spacevec(requirement, words);
-    if (words.empty()) continue;
+    // Click's own programs take `compact_config` as a hint to save memory.
+    if (words.empty() || requirement == "compact_config") continue;
     const String kind = words.size() == 1 ? "package" : words[0];
     const String name = cp_unquote(words.back());
     if (words.size() > 2 || (kind != "package" && kind != "library"))
-      throw GraphError{where,
-                       "require: expected 'package NAME' or 'library FILE', not '" + requirement + "'"};
+      throw GraphError{where, "require: expected 'package NAME' or 'library FILE', not '" +
+                                  requirement.substring(0, 80).printable() + "'"};
     if (kind == "library") {
       require_library(name, where);
-    } else {
+    } else if (name != "flowkeel" && _archive.contains(name + ".uo")) {
+      throw GraphError{where, "package '" + name +
+                                  "' is inside the archive, from where this driver loads no code; "
+                                  "compile it with flowkeel-c++, and take it out of the archive"};
+    } else if (_packages.insert(name).second) {
       PrefixErrorHandler errh(_errh, {}, where.unparse());
       if (!_catalog.load_package(name, *where.file, &errh)) throw GraphError{};
       _program.packages.push_back(name);
@@ -119,8 +137,14 @@ void Parser::parse_require() {
 void Parser::require_library(const String& name, const Location& where) {
   if (_frame->input >= 0) throw GraphError{where, "require(library) is allowed only at file scope"};
   PrefixErrorHandler errh(_errh, {}, where.unparse());
-  const auto library = _catalog.read_library(name, *where.file, &errh);
+  if (!_requirements.emplace(*where.file, name).second) return;
+  const auto member = _archive.find(name);
+  const auto library = member != _archive.end() ? Source{name, member->second}
+                                                : _catalog.read_library(name, *where.file, &errh);
   if (!library) throw GraphError{};
+  // Reading counts even if the file turns out to be known under another name.
+  _bytes_left -= library->text.length();
+  if (_bytes_left < 0) throw too_much_text(where);
   if (!_libraries.insert(library->file_name).second) return;
   descend();
   parse_file(*library);
@@ -182,6 +206,9 @@ void Parser::parse_parameters(Scope& scope) {
       throw GraphError{variable.where, "parameters go in the order positional, keyword, __REST__"};
     if (!_frame->defined.insert(name).second)
       throw GraphError{variable.where, "$" + name + " is defined twice"};
+    if (keyword && keyword != "__REST__" && !scope.keywords.emplace(keyword, name).second)
+      throw GraphError{variable.where, "keyword " + keyword + " is given to two parameters"};
+    scope.parameter_bytes += name.length();
     scope.parameters.push_back({keyword, name});
   } while (_lexer->accept(","));
   _lexer->expect("|");
@@ -199,16 +226,22 @@ const ElementClass* Parser::find_class(const String& name) {
 const ElementClass* Parser::need_class(const String& name, const Location& where) {
   if (const ElementClass* type = find_class(name)) return type;
   // Parsing goes on with a stand-in, so that one run names every missing class.
-  report_unknown("unknown element class", name, where);
+  report_unknown(name, true, where);
   return _frame->classes[name] = &_program.classes.emplace_back(ElementClass{name, true, {}, nullptr});
 }
 
-void Parser::report_unknown(const char* what, const String& name, const Location& where) {
+void Parser::report_unknown(const String& name, bool certainly_class, const Location& where) {
   Vector<String> known = _catalog.class_names();
   for (const Frame* frame = _frame; frame; frame = frame->outer)
     for (const auto& entry : frame->classes) known.push_back(entry.first);
   for (const auto& entry : _frame->elements) known.push_back(entry.first);
-  _errh->lerror(where.unparse(), "%s '%s'%s", what, name.c_str(), suggest(name, known).c_str());
+  // By custom, only classes start with a capital.
+  const bool is_class = certainly_class || is_upper(name[0]);
+  String hint = is_class ? suggest_class(name, known) : suggest(name, known);
+  if (name.find_left("Netmap") >= 0) hint = "; the bundled driver does not support netmap";
+  if (is_class && !std::exchange(_advised, true)) hint += installed_click_advice;
+  _errh->lerror(where.unparse(), "%sunknown element class '%s'%s",
+                certainly_class ? "" : "undeclared element or ", name.c_str(), hint.c_str());
   if (++_unknown_names == most_unknown_names) throw GraphError{where, "too many errors"};
 }
 

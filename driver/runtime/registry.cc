@@ -121,6 +121,11 @@ std::optional<Source> Registry::read_library(const String& name, const String& f
   return path ? read_source(path, errh) : std::nullopt;
 }
 
+String Registry::library_name(const String& path) {
+  char resolved[PATH_MAX];
+  return realpath(path.c_str(), resolved) ? String(resolved) : path;
+}
+
 std::optional<Source> read_source(const String& path, ErrorHandler* errh) {
   Source source{path == "-" ? "<stdin>" : path, {}};
   const FileDescriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -19,6 +19,7 @@ class Registry final : public Catalog {
   void add_search_path(const String& folders);
   bool load_package(const String& name, const String& from, ErrorHandler* errh) override;
   std::optional<Source> read_library(const String& name, const String& from, ErrorHandler* errh) override;
+  String library_name(const String& path) override;
   const Vector<String>& packages() const { return _package_names; }
   /// Calls each package's cleanup_module(). None of their elements may be left.
   void clean_up_packages();

@@ -44,7 +44,7 @@ def test_connections(click, graph, expected):
         ("Idle -> Print(${x}s) -> Idle; define($x one)", "ones"),
         ("Idle -> Print(${x-two}) -> Idle", "two"),
         ("define($x one); Idle -> Print('$x') -> Idle", "'$x'"),
-        ('define($x "a b"); Idle -> Print("<$x>") -> Idle', '"<a b>"'),
+        ('define($x "a b"); Idle -> Print("<$x>") -> Idle', r'"<\"a b\">"'),
         ('Idle -> Print(")// x") -> Idle', '")// x"'),
         ("Idle -> { $a, $b | -> Print($b, $a) -> }(1, x) -> Idle", "x, 1"),
         ("Idle -> { K $k, __REST__ $r | -> Print($k, $r) -> }(8, K x, ACTIVE no) -> Idle", "x, 8, ACTIVE no"),
@@ -115,7 +115,7 @@ def test_crlf_byte_order_mark_and_accents(click, tmp_path):
         ("require(package absent)", "cannot find 'absent.uo'"),
         ("FromDevice(lo, METHOD NETMAP) -> Discard", "'NETMAP' is not supported"),
         ("Script(goto nowhere)", "there is no label 'nowhere'"),
-        ("Script(TYPE SIGNAL HUP)", "TYPE SIGNAL HUP is not supported"),
+        ("Script(TYPE SIGNAL HOP)", "expected a signal such as HUP, not 'HOP'"),
         ("Idle -> Classifier(12/080) -> Idle", "even number of hexadecimal digits"),
     ],
 )

@@ -1,9 +1,13 @@
-#include "driver/standard/script_functions.hh"
+#include "driver/script/script_functions.hh"
 
 #include <click/args.hh>
 #include <click/handlercall.hh>
 #include <cmath>
+#include <csignal>
 #include <optional>
+
+#include "driver/runtime/registry.hh"
+#include "driver/script/signal_watch.hh"
 
 namespace flowkeel::driver {
 namespace {
@@ -140,16 +144,48 @@ String format_text(Operands& call) {
       continue;
     }
     const int start =
-        std::exchange(at, at + 1 + static_cast<int>(strspn(&format[at + 1], "#0- +.123456789")));
+        std::exchange(at, at + 1 + static_cast<int>(strspn(&format[at + 1], "#- +.0123456789")));
     result += format_operand(call, format.substring(start, at + 1 - start), ++operand);
   }
   return result;
+}
+
+String swap_bytes(Operands& call) {
+  uint32_t value = 0;
+  if (!IntArg().parse(call.words[0], value))
+    return call.fail("expected an integer, not '" + call.words[0] + "'");
+  return String(call.function.ends_with('s') ? uint32_t{htons(value)} : htonl(value));
+}
+
+String file_contents(Operands& call) {
+  String path;
+  const auto file =
+      FilenameArg::parse(call.words[0], path, call.errh) ? read_source(path, call.errh) : std::nullopt;
+  call.failed = !file;
+  if (!file) return {};
+  if (file->text.length() > limits::source_bytes)
+    return call.fail(path + " is larger than " + String(limits::source_bytes >> 20) + " MiB");
+  return call.function == "catq" ? cp_quote(file->text) : file->text;
+}
+
+String send_signal(Operands& call) {
+  int signal = 0;
+  call.failed = !SignalArg::parse(call.words[0], signal, call.errh);
+  for (int i = 1; i < call.words.size() && !call.failed; ++i) {
+    // Zero and negative numbers would mean whole groups of processes.
+    if (pid_t process = 0; !BoundedIntArg(1, INT32_MAX).parse(call.words[i], process))
+      call.fail("expected a process ID, not '" + call.words[i] + "'");
+    else if (kill(process, signal) < 0)
+      call.fail(call.words[i] + ": " + strerror(errno));
+  }
+  return {};
 }
 
 struct ScriptFunction {
   const char* names;
   int fewest, most;
   String (*run)(Operands&);
+  int flags = 0;
 };
 constexpr int any_number = INT32_MAX;
 constexpr ScriptFunction script_functions[] = {
@@ -166,6 +202,10 @@ constexpr ScriptFunction script_functions[] = {
     {"sprintf", 1, any_number, format_text},
     {"length", 0, any_number, [](Operands& call) { return String(call.text.length()); }},
     {"unquote", 0, any_number, [](Operands& call) { return cp_unquote(call.text); }},
+    {"first", 0, any_number, [](Operands& call) { return call.words.empty() ? String() : call.words[0]; }},
+    {"htons htonl ntohs ntohl", 1, 1, swap_bytes},
+    {"cat catq", 1, 1, file_contents, Handler::f_read_private},
+    {"kill", 2, any_number, send_signal, Handler::f_read_private},
     {"now", 0, 0, [](Operands&) { return Timestamp::now().unparse(); }},
 };
 
@@ -185,7 +225,8 @@ int call_function(int, String& data, Element* script, const Handler* handler, Er
 void add_script_functions(Element* script) {
   for (const ScriptFunction& function : script_functions)
     for (String names = function.names; const String name = cp_shift_spacevec(names);)
-      script->set_handler(name, Handler::f_read | Handler::f_read_param, call_function, &function);
+      script->set_handler(name, Handler::f_read | Handler::f_read_param | function.flags, call_function,
+                          &function);
 }
 
 }  // namespace flowkeel::driver

@@ -1,4 +1,4 @@
-#include "driver/standard/script.hh"
+#include "driver/script/script.hh"
 
 #include <unistd.h>
 
@@ -7,20 +7,16 @@
 #include <click/master.hh>
 
 #include "driver/api/characters.hh"
-#include "driver/standard/script_functions.hh"
+#include "driver/language/graph.hh"
 
 namespace flowkeel::driver {
 namespace {
-
-constexpr int most_jumps = 1000;
 
 class DriverManager final : public Script {
  public:
   DriverManager() { _type = Type::driver; }
   const char* class_name() const override { return "DriverManager"; }
 };
-
-Script& as_script(Element* element) { return *static_cast<Script*>(element); }
 
 }  // namespace
 
@@ -30,9 +26,11 @@ EXPORT_ELEMENT(DriverManager)
 int Script::configure(Vector<String>& conf, ErrorHandler* errh) {
   String type;
   if (Args(this, errh).bind(conf).read("TYPE", AnyArg(), type).consume() < 0) return -1;
-  if (type && type != "ACTIVE" && type != "PASSIVE" && type != "DRIVER")
-    return errh->error("TYPE %s is not supported; use ACTIVE, PASSIVE or DRIVER", type.c_str());
-  if (type) _type = type == "ACTIVE" ? Type::active : type == "PASSIVE" ? Type::passive : Type::driver;
+  if (!type && (ninputs() || noutputs())) _type = Type::packet;
+  if (type && parse_type(type, errh) < 0) return -1;
+  if (_type == Type::packet && !ninputs()) return errh->error("a PACKET script needs an input");
+  if (_type != Type::packet && (ninputs() || noutputs()))
+    return errh->error("only a PACKET script has ports");
 
   if (conf.empty() && _type == Type::driver) conf.push_back("pause");
   for (const String& text : conf)
@@ -43,15 +41,39 @@ int Script::configure(Vector<String>& conf, ErrorHandler* errh) {
   return 0;
 }
 
+int Script::parse_type(String text, ErrorHandler* errh) {
+  static const std::map<String, Type> types = {{"ACTIVE", Type::active}, {"PASSIVE", Type::passive},
+                                               {"PACKET", Type::packet}, {"PROXY", Type::proxy},
+                                               {"SIGNAL", Type::signal}, {"DRIVER", Type::driver}};
+  const String word = cp_shift_spacevec(text);
+  const auto found = types.find(word);
+  if (found == types.end())
+    return errh->error("TYPE: expected ACTIVE, PASSIVE, PACKET, PROXY, SIGNAL or DRIVER, not '%.80s'",
+                       word.c_str());
+  _type = found->second;
+  if ((_type == Type::signal) != bool(text))
+    return errh->error("TYPE %s takes %s", word.c_str(), text ? "nothing after it" : "the names of signals");
+  while (text)
+    if (!SignalArg::parse(cp_shift_spacevec(text), _signals.emplace_back(), errh)) return -1;
+  return 0;
+}
+
 int Script::parse_instruction(String text, ErrorHandler* errh) {
   using enum Operation;
   static const std::map<String, Operation> operations = {
       {"set", set},     {"init", init},      {"export", export_},  {"print", print},     {"printn", printn},
       {"read", read},   {"write", write},    {"return", return_},  {"error", error},     {"wait", wait},
       {"pause", pause}, {"wait_time", wait}, {"wait_stop", pause}, {"wait_step", pause}, {"label", label},
-      {"goto", jump},   {"loop", jump},      {"end", end},         {"exit", end},        {"stop", stop}};
+      {"goto", jump},   {"loop", jump},      {"end", end},         {"exit", exit},       {"wait_for", wait},
+      {"stop", stop}};
 
   const String word = cp_shift_spacevec(text);
+  if (word == "save" || word == "append") {
+    const String handler = cp_shift_spacevec(text);
+    if (!handler) return errh->error("'%s' needs a handler and a file", word.c_str());
+    return parse_instruction(
+        (word == "save" ? "printn >" : "printn >>") + (text ? text : "-") + " " + handler, errh);
+  }
   const bool unquote = word.back() == 'q';
   const auto found = operations.find(unquote ? word.substring(0, -1) : word);
   if (found == operations.end()) return errh->error("unknown or unsupported instruction '%s'", word.c_str());
@@ -77,47 +99,6 @@ bool Script::has_label(const String& label) const {
   return _labels.contains(label);
 }
 
-void Script::add_handlers() {
-  add_script_functions(this);
-  set_handler("run", Handler::f_read | Handler::f_read_param | Handler::f_write,
-              [](int, String& data, Element* e, const Handler*, ErrorHandler* errh) {
-                return as_script(e).call(data, errh);
-              });
-  set_handler("get", Handler::f_read | Handler::f_read_param,
-              [](int, String& data, Element* e, const Handler*, ErrorHandler* errh) {
-                const auto value = as_script(e).lookup(data);
-                if (!value) return errh->error("no variable named '%s'", data.c_str());
-                data = *value;
-                return 0;
-              });
-  add_write_handler("set", [](const String& text, Element* e, void*, ErrorHandler* errh) {
-    String variable, value;
-    if (!cp_keyword(text, &variable, &value)) return errh->error("expected a variable's name and a value");
-    as_script(e)._variables[variable] = value;
-    return 0;
-  });
-  add_write_handler("step", [](const String& text, Element* e, void*, ErrorHandler* errh) {
-    int steps = 1;
-    if (Args(e, errh).push_back_words(text).read_p("COUNT", BoundedIntArg(0, most_jumps), steps).complete() <
-        0)
-      return -1;
-    while (steps--) as_script(e).step();
-    return 0;
-  });
-  add_write_handler("goto", [](const String& text, Element* e, void*, ErrorHandler* errh) {
-    Script& script = as_script(e);
-    const String label = cp_uncomment(text);
-    if (!script.has_label(label)) return errh->error("there is no label '%s'", label.c_str());
-    script._ended = false;
-    script.jump(label);
-    script.run(errh);
-    return 0;
-  });
-  for (const Instruction& instruction : _program)
-    if (instruction.operation == Operation::export_)
-      add_data_handlers(instruction.name, Handler::f_read, &_variables[instruction.name]);
-}
-
 int Script::initialize(ErrorHandler* errh) {
   _errh = errh;
   for (const Instruction& instruction : _program)
@@ -126,7 +107,11 @@ int Script::initialize(ErrorHandler* errh) {
   _errh = nullptr;
 
   _timer.initialize(this);
-  if (_type == Type::passive) return 0;
+  for (const int signal : _signals)
+    if (!_signal_watch.add(signal))
+      return errh->error("cannot handle signal %d: %s", signal, strerror(errno));
+  if (_type == Type::signal) add_select(_signal_watch.fd(), SELECT_READ);
+  if (_type != Type::active && _type != Type::driver) return errh->nerrors() ? -1 : 0;
   _steps_awaited = 1;
   _timer.schedule_now();
   if (_type == Type::driver)
@@ -148,14 +133,47 @@ void Script::step() {
   if (_steps_awaited > 0 && --_steps_awaited == 0) run(ErrorHandler::default_handler());
 }
 
-int Script::call(String& data, ErrorHandler* errh) {
+void Script::selected(int, int) {
+  const Master::Exclusive exclusive(master());
+  // Signals that come during a wait do not start the script again.
+  if (_signal_watch.take() && !_steps_awaited) start(ErrorHandler::default_handler());
+}
+
+int Script::route(int input) {
+  const Master::Exclusive exclusive(master());
+  if (_running) return -1;
+  _variables["input"] = String(input);
+  start(ErrorHandler::default_handler());
+  int output = _result || _exited ? -1 : 0;
+  if (_result) IntArg().parse(_result, output);
+  return output;
+}
+
+void Script::push(int port, Packet* packet) { checked_output_push(route(port), packet); }
+
+Packet* Script::pull(int) {
+  Packet* packet = input(0).pull();
+  const int output = packet ? route(0) : 0;
+  if (output == 0) return packet;
+  checked_output_push(output, packet);
+  return nullptr;
+}
+
+void Script::start(ErrorHandler* errh) {
+  _next = 0;
+  _ended = _exited = false;
+  _result = {};
+  run(errh);
+}
+
+int Script::call(const String& handler, bool write, String& data, ErrorHandler* errh) {
   if (_running) return errh->error("%s cannot run itself", name().c_str());
   const int errors = errh->nerrors();
+  _variables["0"] = handler;
   _variables["args"] = data;
-  _next = 0;
-  _ended = false;
-  run(errh);
-  data = std::exchange(_result, {});
+  if (_type == Type::proxy) _variables["write"] = String(write);
+  start(errh);
+  data = _result;
   return errh->nerrors() > errors ? -1 : 0;
 }
 
@@ -172,6 +190,7 @@ void Script::run(ErrorHandler* errh) {
     else
       execute(_program[_next++]);
   }
+  if (_exited) _signal_watch.stop();
   if (_ended && _type == Type::driver) master()->stop();
   _errh = nullptr;
   _running = false;
@@ -189,7 +208,7 @@ void Script::execute(const Instruction& instruction) {
     case Operation::read:
       return report(text());
     case Operation::write:
-      _variables["?"] = String(HandlerCall::call_write(qualify(text()), this, _errh));
+      _variables["?"] = String(HandlerCall::call_write(text(), this, _errh));
       break;
     case Operation::wait:
     case Operation::pause:
@@ -203,6 +222,9 @@ void Script::execute(const Instruction& instruction) {
       return jump("end");
     case Operation::error:
       _errh->error("%s", instruction.text ? text().c_str() : "error");
+      [[fallthrough]];
+    case Operation::exit:
+      _exited = true;
       [[fallthrough]];
     case Operation::end:
       _ended = true;
@@ -224,6 +246,7 @@ void Script::jump(const String& label) {
   }
   _next = label == "loop" || label == "begin" ? 0 : _program.size();
   if (label == "stop" && _type != Type::driver) router()->please_stop_driver();
+  _exited = label == "exit" || label == "error";
   if (label == "error" && _errh) _errh->error("error");
 }
 
@@ -239,7 +262,7 @@ void Script::block(const Instruction& instruction) {
 }
 
 void Script::report(const String& description) {
-  HandlerCall call(qualify(description));
+  HandlerCall call(description);
   const int errors = _errh->nerrors();
   call.initialize_read(this, _errh);
   const String value = call.call_read(_errh);
@@ -259,7 +282,7 @@ void Script::print(const Instruction& instruction) {
   const bool is_handler = text && (is_letter(text[0]) || text[0] == '@' || text[0] == '_');
   const int errors = _errh->nerrors();
   text = text_of(text, !is_handler);
-  if (is_handler) text = HandlerCall::call_read(qualify(text), this, _errh);
+  if (is_handler) text = HandlerCall::call_read(text, this, _errh);
   if (is_handler && instruction.unquote) text = cp_unquote(text);
   if (_errh->nerrors() > errors) return;
   if (instruction.operation == Operation::print && (!text || text.back() != '\n')) text += '\n';
@@ -271,6 +294,7 @@ void Script::print(const Instruction& instruction) {
 }
 
 String Script::text_of(const String& text, bool unquote) {
+  _expansion_budget = limits::expanded_bytes;
   const auto expanded = expand(text);
   if (!expanded) {
     _errh->error("variables expand too far or are nested too deep");
@@ -279,16 +303,7 @@ String Script::text_of(const String& text, bool unquote) {
   return unquote ? cp_unquote(*expanded) : *expanded;
 }
 
-// A bare handler name is this script's if it has one, and otherwise global.
-String Script::qualify(const String& call) const {
-  String rest = call;
-  const String handler = cp_shift_spacevec(rest);
-  return Router::handler(this, handler)
-             ? name().substring(name().find_right('/') + 1) + "." + handler + " " + rest
-             : call;
-}
-
-std::optional<String> Script::lookup(const String& name) {
+std::optional<String> Script::lookup(const String& name, int) {
   if (const auto found = _variables.find(name); found != _variables.end()) return found->second;
   if (name == "$") return String(getpid());
   int position = 0;
@@ -300,7 +315,7 @@ std::optional<String> Script::lookup(const String& name) {
 }
 
 std::optional<String> Script::evaluate(const String& expression) {
-  return HandlerCall::call_read(qualify(expression), this, _errh);
+  return HandlerCall::call_read(expression, this, _errh);
 }
 
 }  // namespace flowkeel::driver
