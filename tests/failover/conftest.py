@@ -22,11 +22,32 @@ from flowkeel.agent.process import CONTROL_FILE
 
 
 @pytest.fixture
-def start_lab(start_lab, request):
-    """With FAILOVER_HOST=upstream, labs run on the Click or FastClick in $CLICK_PREFIX."""
-    if os.environ.get("FAILOVER_HOST") != "upstream":
-        return start_lab
-    return partial(start_lab, click=request.getfixturevalue("package")[0])
+def upstream(request):
+    """With FAILOVER_HOST=upstream, labs run on the host in $CLICK_PREFIX. Its prefix and package folder."""
+    return request.getfixturevalue("package") if os.environ.get("FAILOVER_HOST") == "upstream" else None
+
+
+@pytest.fixture
+def start_lab(start_lab, upstream):
+    return partial(start_lab, click=upstream[0]) if upstream else start_lab
+
+
+@pytest.fixture
+def compile_element(root, build, upstream, tmp_path):
+    """Makes NAME.uo of a source file, for the host that labs run on."""
+
+    def run(source, name):
+        flags, library = [f"-I{root}", f"-I{root}/driver/include"], build / "lib"
+        if upstream:
+            prefix, library = upstream
+            flags = ["-isystem", prefix / "include", "-DHAVE_CONFIG_H", "-DCLICK_USERLEVEL"]
+            flags += subprocess.check_output(["pkg-config", "--cflags", "libdpdk"], text=True).split()
+        compiler = [os.environ.get("CXX", "g++"), "-std=c++20", "-shared", "-fPIC", f"-I{root}/lib", *flags]
+        subprocess.run(
+            [*compiler, source, f"-L{library}", "-lflowkeel", "-o", tmp_path / f"{name}.uo"], check=True
+        )
+
+    return run
 
 
 @pytest.fixture

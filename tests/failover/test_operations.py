@@ -130,7 +130,9 @@ def test_hooks_keys_and_handlers(start_lab, root, tmp_path, eventually):
     assert key_file.read_text().strip() not in repr(public)
 
 
-def test_a_users_package_is_shipped_to_every_node(start_lab, root, tmp_path):
+def test_a_users_package_is_shipped_and_protected_only_once_its_state_is_waived(
+    start_lab, root, command, tmp_path
+):
     compiler = ["g++", "-std=c++20", "-shared", "-fPIC", f"-I{root}/driver/include"]
     subprocess.run(
         [*compiler, root / "tests/driver/sample_package.cc", "-o", tmp_path / "mine.uo"], check=True
@@ -140,10 +142,21 @@ def test_a_users_package_is_shipped_to_every_node(start_lab, root, tmp_path):
     )
     shutil.copy(root / "conf/edge.rules", tmp_path)
     text = (root / "conf/edge.yaml").read_text()
-    (tmp_path / "mine.yaml").write_text(
-        text.replace("type: monitor", "click: mine.click, packages: [mine.uo]")
+    for name, waive in (("mine", "Halve"), ("strict", "")):
+        function = f"click: mine.click, packages: [mine.uo], waive: [{waive}]"
+        (tmp_path / f"{name}.yaml").write_text(text.replace("type: monitor", function))
+    lab = start_lab(tmp_path / "mine.yaml", spares=0, click=None)  # The sample is for the bundled driver.
+
+    assert ":: Halve may hold state that is not declared" in command(
+        lab, "apply", tmp_path / "strict.yaml", status=1
     )
-    lab = start_lab(tmp_path / "mine.yaml", spares=0)
+    assert (lab.status().forwarding, lab.status().protected) == (True, False)
+    assert "give mon 'waive: [Halve]'" in command(lab, "verify", status=1)
+    with pytest.raises(FlowkeelError, match="Halve"):
+        lab.wait_ready()
+    applied = lab.api.apply(load_chain(tmp_path / "mine.yaml").bundle)
+    assert (applied.result, applied.chain.revision, applied.chain.undeclared) == ("updated", 1, [])
+
     (tmp_path / "mine.uo").unlink()
     node = lab.wait_ready().function("mon").active
     lab.crash(node)

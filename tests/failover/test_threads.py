@@ -1,8 +1,6 @@
 """A sharded chain, on nodes that each have their own number of threads."""
 
-import os
 import shutil
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
@@ -62,18 +60,10 @@ def test_crashes_and_a_switchover_between_unlike_nodes_break_nothing(start, inta
         assert lab.api.verify("edge").problems == []
 
 
-def test_a_counter_that_all_shards_share_misses_no_delivered_packet(start, root, build, tmp_path, intact):
-    compiler = [
-        os.environ.get("CXX", "g++"),
-        "-std=c++20",
-        "-shared",
-        "-fPIC",
-        f"-I{root}",
-        f"-I{root}/lib",
-        f"-I{root}/driver/include",
-    ]
-    sources = [root / "tests/elements/tally.cc", f"-L{build}/lib", "-lflowkeel"]
-    subprocess.run([*compiler, *sources, "-o", tmp_path / "tally.uo"], check=True)
+def test_a_counter_that_all_shards_share_misses_no_delivered_packet(
+    start, root, compile_element, tmp_path, intact
+):
+    compile_element(root / "tests/elements/tally.cc", "tally")
     (tmp_path / "count.click").write_text(COUNTING)
     lab = start("click: count.click, packages: [tally.uo]")
 
