@@ -54,7 +54,9 @@ int FunctionElement::initialize(ErrorHandler* errh) {
 
 void FunctionElement::add_handlers() { add_reader<FunctionElement, &FunctionElement::drops>("drops"); }
 
-void FunctionElement::keep_time() { _state.set_time(Timestamp::recent_steady().msecval()); }
+void FunctionElement::keep_time() {
+  if (!_state.claimed()) _state.set_time(Timestamp::recent_steady().msecval());
+}
 
 void FunctionElement::run_timer(Timer*) {
   Turn turn(*this);
@@ -85,6 +87,20 @@ inline Packet* FunctionElement::gather(Scratch& scratch, Packet* next, size_t& c
   return next;
 }
 
+Packet*& FunctionElement::packet_of(const Work& work) {
+  Scratch& scratch = _scratch[part()];
+  return scratch.packets[&work - scratch.work.data()];
+}
+
+inline void FunctionElement::emit(Scratch& scratch, int port, const PacketList& list) {
+  if (port < noutputs()) [[likely]]
+    return send(port, list);
+  // A mapping has outlived the graph that had this output.
+  scratch.drops.count(Drop::kNoRoute, list.count);
+  Packet* packet = list.first;
+  for (unsigned i = 0; i < list.count; i++) std::exchange(packet, packet->next())->kill();
+}
+
 inline void FunctionElement::scatter(Scratch& scratch, size_t count) {
   // A downstream element may push back into this one, so nothing is sent until the scratch space is free.
   std::array<std::pair<uint8_t, Packet*>, kBatch> others;
@@ -96,7 +112,7 @@ inline void FunctionElement::scatter(Scratch& scratch, size_t count) {
     Packet* packet = scratch.packets[i];
     if (work.drop != Drop::kNone) [[unlikely]] {
       scratch.drops.count(work.drop);
-      packet->kill();
+      if (packet != nullptr) packet->kill();
       continue;
     }
     if (work.stamp != 0) raise_stamp(packet, work.stamp);
@@ -108,7 +124,7 @@ inline void FunctionElement::scatter(Scratch& scratch, size_t count) {
       others[other_count++] = {work.output, packet};
     }
   }
-  send(port, list);
+  emit(scratch, port, list);
 
   for (size_t i = 0; i < other_count; i++) {
     if (others[i].second == nullptr) continue;
@@ -116,20 +132,19 @@ inline void FunctionElement::scatter(Scratch& scratch, size_t count) {
     for (size_t j = i; j < other_count; j++) {
       if (others[j].first == others[i].first) list.append(std::exchange(others[j].second, nullptr));
     }
-    send(others[i].first, list);
+    emit(scratch, others[i].first, list);
   }
 }
 
 void FunctionElement::receive(int port, Packet* first) {
   Turn turn(*this);
   auto shared = _state.lock();  // already held, unless the packets come from a task or a timer
-  if (!_state.claimed()) keep_time();
-  size_t part = _scratch.size() == 1 ? 0 : current_shard;
-  Scratch& scratch = _scratch[part];
+  keep_time();
+  Scratch& scratch = _scratch[part()];
   while (first != nullptr) {
     size_t count = 0;
     first = gather(scratch, first, count);
-    process(part, port, {scratch.work.data(), count});
+    process(part(), port, {scratch.work.data(), count});
     scatter(scratch, count);
   }
 }

@@ -25,6 +25,10 @@ class FunctionElement : public ListElement {
   void add_handlers() override;
   void run_timer(Timer* timer) override;
 
+  const State& state() const { return _state; }
+  // Outside a chain, brings the tables' clock up to date.
+  void keep_time();
+
  protected:
   // Call from configure(), and then declare the state. Returns how many parts the element has: one for each
   // shard, or one for all.
@@ -35,9 +39,12 @@ class FunctionElement : public ListElement {
   // Allocates one part's tables; false if there is not enough memory.
   virtual bool allocate(size_t part, uint32_t capacity) = 0;
   virtual void process(size_t part, int port, std::span<Work> batch) = 0;
+  // For process(), which may put another packet in its place, or null if it drops it.
+  Packet*& packet_of(const Work& work);
   DropCounters all_drops() const;
 
   State _state;
+  uint32_t _capacity = kDefaultCapacity;
   bool _rewrites = false;
   bool _sets_destination = false;
 
@@ -48,13 +55,13 @@ class FunctionElement : public ListElement {
     DropCounters drops;
   };
 
+  size_t part() const { return _scratch.size() == 1 ? 0 : current_shard; }
   void receive(int port, Packet* first) final;
   Packet* gather(Scratch& scratch, Packet* next, size_t& count) const;
   void scatter(Scratch& scratch, size_t count);
-  void keep_time();
+  void emit(Scratch& scratch, int port, const PacketList& list);
   std::string drops() const { return all_drops().report(); }
 
-  uint32_t _capacity = kDefaultCapacity;
   Timer _timer;
   std::vector<Scratch> _scratch;  // one for each part
 };

@@ -89,11 +89,16 @@ class Host:
         for port in range(2):
             graph += f"port[{port}] -> Strip(14) -> {before} -> [{port}]it[{port}]"
             graph += f" -> ToDump({port}.pcap, SNAPLEN 0, ENCAP IP);\n"
-        options = [word for handler in handlers for word in ("-h", f"it.{handler}")]
+        options = [word for handler in handlers for word in ("-h", _full_name(handler))]
         result = self.run(graph, "--simtime", *options)
         assert result.returncode == 0, result.stderr
         outputs = [read_capture(self.folder / f"{port}.pcap") for port in range(2)]
         return Result(outputs, _split_handlers(result.stdout, handlers))
+
+
+def _full_name(handler):
+    """`inner.handler` belongs to an element in the compound."""
+    return f"it/{handler}" if "." in handler else f"it.{handler}"
 
 
 def _split_handlers(text, names):
@@ -101,6 +106,6 @@ def _split_handlers(text, names):
         return {names[0]: text.strip()}
     values = {}
     for name in reversed(names):
-        text, _, value = text.rpartition(f"it.{name}:\n")
+        text, _, value = text.rpartition(f"{_full_name(name)}:\n")
         values[name] = value.strip()
     return values

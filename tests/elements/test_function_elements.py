@@ -275,7 +275,7 @@ def test_gateway_resolves_answers_and_forwards(host):
         ("{rewriter}(pattern 1.2.3.400 - - - 0 1, drop)", "bad source address"),
         ("{rewriter}(pattern - 9-1 - - 0 1, drop)", "bad source port"),
         ("{rewriter}(pattern - - - 0 0 1, drop)", "bad destination port"),
-        ("{rewriter}(pattern named 0 1, drop)", "expected 'drop'"),
+        ("{rewriter}(pattern named 0 1, drop)", "no IPRewriterPatterns defines 'named'"),
         (f"VirtualGateway({MACS})", "ADDRESS"),
         (f"{GATEWAY}, GATEWAY 198.19.0.1)", "in no ADDRESS's subnet"),
         (f"{GATEWAY}, ROUTE 198.19.0.0/16)", "a prefix and a next hop"),

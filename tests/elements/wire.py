@@ -39,8 +39,9 @@ def udp(source, destination, payload=b"x", **fields):
     return _transport(source, destination, 17, rest, 6, **fields)
 
 
-def tcp(source, destination, flags, payload=b"", **fields):
-    rest = struct.pack("!8xBB6x", 0x50, flags) + payload
+def tcp(source, destination, flags, payload=b"", *, seq=0, ack=0, options=b"", **fields):
+    header = struct.pack("!IIBB6x", seq % 2**32, ack % 2**32, 0x50 + 4 * len(options), flags)
+    rest = header + options + payload
     return _transport(source, destination, 6, rest, 16, **fields)
 
 

@@ -7,6 +7,7 @@
 #include <flowkeel/functions/flow_meter.hh>
 #include <flowkeel/functions/translator.hh>
 #include <flowkeel/net/rewrite.hh>
+#include <flowkeel/rewriters/rewriter.hh>
 
 #include <gtest/gtest.h>
 
@@ -238,7 +239,6 @@ struct NatRig : Rig {
     outbound.sources = {kPublic};
     outbound.source_ports = ports;
     outbound.reply_output = 1;
-    has_sides = style != Style::kRewriter;
     nat.style = style;
     nat.inputs = {outbound, Pattern{}};
     EXPECT_TRUE(nat.mappings.allocate(capacity, 1));
@@ -246,6 +246,25 @@ struct NatRig : Rig {
   }
   void process(Direction direction, std::span<Work> batch) override { nat.process(index(direction), batch); }
   Translator nat{1};
+};
+
+struct RewriterRig : Rig {
+  RewriterRig() {
+    outbound.pattern.sources = {kPublic};
+    outbound.pattern.source_ports = {20000, 29999};
+    mapper.routes = {{&outbound, {0, 1}}};
+    has_sides = false;
+    rewriter.inputs.resize(2);
+    rewriter.inputs[0].mapper = &mapper;
+    EXPECT_TRUE(rewriter.mappings.allocate(8192, 1));
+    head.add("mappings", rewriter.mappings);
+  }
+  void process(Direction direction, std::span<Work> batch) override {
+    rewriter.process(index(direction), batch);
+  }
+  SharedPattern outbound;
+  Mapper mapper;
+  Rewriter rewriter{1};
 };
 
 // Returns the client as the server sees it.
@@ -268,7 +287,7 @@ void hang_up(Rig& rig, End seen, End server = kServer) {
 std::unique_ptr<Rig> make_rig(std::string_view name) {
   if (name == "firewall") return std::make_unique<FirewallRig>();
   if (name == "monitor") return std::make_unique<MonitorRig>();
-  if (name == "rewriter") return std::make_unique<NatRig>(Style::kRewriter);
+  if (name == "rewriter") return std::make_unique<RewriterRig>();
   return std::make_unique<NatRig>(name == "flow" ? Style::kFlow : Style::kEndpoint);
 }
 

@@ -3,10 +3,19 @@
 #include "elements/chain/chainnode.hh"
 #include "elements/chain/virtualgateway.hh"
 #include "elements/functions/firewall.hh"
-#include "elements/functions/iprewriter.hh"
 #include "elements/functions/monitor.hh"
 #include "elements/functions/nat.hh"
 #include "elements/hotswap/hotswap.hh"
+#include "elements/rewriters/ftpportmapper.hh"
+#include "elements/rewriters/icmppingrewriter.hh"
+#include "elements/rewriters/icmprewriter.hh"
+#include "elements/rewriters/iprewriter.hh"
+#include "elements/rewriters/iprewriterpatterns.hh"
+#include "elements/rewriters/prefixed.hh"
+#include "elements/rewriters/roundrobinipmapper.hh"
+#include "elements/rewriters/sourceiphashmapper.hh"
+#include "elements/rewriters/tcprewriter.hh"
+#include "elements/rewriters/udprewriter.hh"
 #include "elements/rollback/loggers.hh"
 #include "elements/rollback/rollbacknode.hh"
 #include "elements/rollback/shims.hh"
@@ -47,10 +56,18 @@ extern "C" int init_module() {
   add_type<flowkeel::VirtualGateway>();
   add_type<flowkeel::LoadGenerator>();
   add_type<flowkeel::Firewall>();
-  add_type<flowkeel::IPRewriter>();
   add_type<flowkeel::Monitor>();
   add_type<flowkeel::NAT>();
   add_type<flowkeel::HotSwap>();
+  add_type<flowkeel::Prefixed<flowkeel::FTPPortMapper>>();
+  add_type<flowkeel::Prefixed<flowkeel::ICMPPingRewriter>>();
+  add_type<flowkeel::Prefixed<flowkeel::ICMPRewriter>>();
+  add_type<flowkeel::Prefixed<flowkeel::IPRewriter>>();
+  add_type<flowkeel::Prefixed<flowkeel::IPRewriterPatterns>>();
+  add_type<flowkeel::Prefixed<flowkeel::RoundRobinIPMapper>>();
+  add_type<flowkeel::Prefixed<flowkeel::SourceIPHashMapper>>();
+  add_type<flowkeel::Prefixed<flowkeel::TCPRewriter>>();
+  add_type<flowkeel::Prefixed<flowkeel::UDPRewriter>>();
   return 0;
 }
 

@@ -2,34 +2,17 @@
 #pragma once
 
 #include <flowkeel/functions/function.hh>
+#include <flowkeel/functions/pattern.hh>
 #include <flowkeel/functions/progress.hh>
 
 namespace flowkeel {
 
-// What to do with a packet that matches no mapping.
-struct Pattern {
-  enum class Action : uint8_t { kDrop, kPass, kMap };
-  enum class PortChoice : uint8_t { kPreserve, kRandom, kSequential };
-
-  Action action = Action::kDrop;
-  // Whatever is absent stays as it is. A host always gets the same source address (RFC 4787, REQ-2).
-  std::vector<Ipv4> sources;
-  std::optional<PortRange> source_ports;
-  PortChoice port_choice = PortChoice::kPreserve;
-  std::optional<Ipv4> destination;
-  std::optional<uint16_t> destination_port;
-  uint8_t output = 0;
-  uint8_t reply_output = 0;
-};
-
 class Translator {
  public:
+  // Input 0 is the inside and 1 the outside, and a mapping matches only from the proper side.
   enum class Style : uint8_t {
-    // Input 0 is the inside and 1 the outside, and a mapping matches only from the proper side.
     kEndpoint,  // one mapping for an inside endpoint, whomever it talks to (RFC 4787, REQ-1)
     kFlow,      // one mapping for a 5-tuple
-    // As Click's IPRewriter: 5-tuples, matched on any input; TCP and UDP only.
-    kRewriter,
   };
 
   struct Mapping {
@@ -53,16 +36,13 @@ class Translator {
     }
   };
 
-  // So many ports are tried for a new mapping before it is refused.
-  static constexpr uint32_t kPortTries = 1024;
-
   Style style = Style::kEndpoint;
   std::vector<Pattern> inputs;
   Timeouts timeouts;
   unsigned shards = 1;  // a new source port is always of the same shard as the old
   Table<Mapping, 2> mappings;
 
-  explicit Translator(uint64_t seed = random_seed()) : seed_(seed) {}
+  explicit Translator(uint64_t seed = random_seed()) : dice_(seed) {}
 
   void process(unsigned input, std::span<Work> batch);
 
@@ -76,13 +56,9 @@ class Translator {
   template <Style S>
   void translate(Entry entry, Work& work);
   Drop create(unsigned input, const Flow& flow, Entry& created);
-  std::optional<FlowKey> choose_reply_key(unsigned input, const FlowKey& original);
   void track(Entry entry, const Flow& flow);
-  uint64_t random() { return hash_key(draws_++, seed_); }
 
-  uint64_t seed_;
-  uint64_t draws_ = 0;
-  std::vector<uint32_t> next_port_;  // for each input; soft
+  Dice dice_;
 };
 
 }  // namespace flowkeel

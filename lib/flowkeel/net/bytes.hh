@@ -34,6 +34,9 @@ struct Be16 {
   bool operator==(const Be16&) const = default;
 };
 
+inline uint32_t load_be32(const uint8_t* at) { return __builtin_bswap32(load<uint32_t>(at)); }
+inline void store_be32(uint8_t* at, uint32_t value) { store(at, __builtin_bswap32(value)); }
+
 // Writes into space that the caller has already reserved.
 class Writer {
  public:

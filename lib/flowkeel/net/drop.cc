@@ -4,10 +4,10 @@ namespace flowkeel {
 
 const char* name(Drop reason) {
   static constexpr std::array kNames = {
-      "none",        "truncated",  "malformed",  "bad_checksum", "fragment",    "unsupported",
-      "policy",      "no_flow",    "table_full", "no_port",      "no_memory",   "martian",
-      "ttl_expired", "too_big",    "no_route",   "no_neighbour", "not_active",  "log_full",
-      "hold_full",   "stale_term", "loop",       "queue_full",   "quarantined", "unlogged"};
+      "none",       "truncated",    "malformed",  "bad_checksum", "fragment",  "unsupported", "policy",
+      "no_flow",    "table_full",   "no_port",    "no_memory",    "martian",   "ttl_expired", "too_big",
+      "no_route",   "no_neighbour", "not_active", "log_full",     "hold_full", "stale_term",  "loop",
+      "queue_full", "quarantined",  "unlogged",   "out_of_order"};
   static_assert(kNames.size() == static_cast<size_t>(Drop::kCount));
   return kNames[static_cast<size_t>(reason)];
 }

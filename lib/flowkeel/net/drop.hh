@@ -32,6 +32,7 @@ enum class Drop : uint8_t {
   kQueueFull,
   kQuarantined,
   kUnlogged,
+  kOutOfOrder,
   kCount,
 };
 

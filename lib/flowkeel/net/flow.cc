@@ -36,6 +36,11 @@ Drop parse_quoted(Bytes quoted, Flow& flow) {
 
 }  // namespace
 
+Drop parse_icmp_error(Bytes message, Flow& flow) {
+  if (checksum(message) != 0) return Drop::kBadChecksum;  // RFC 5508, REQ-3
+  return parse_quoted(message.subspan(icmp::kSize), flow);
+}
+
 Drop parse_uncommon_flow(Bytes packet, Flow& flow) {
   flow.kind = Flow::kOther;
   if (flow.key.protocol() != ip::kIcmp) return Drop::kNone;
@@ -45,8 +50,7 @@ Drop parse_uncommon_flow(Bytes packet, Flow& flow) {
     flow.kind = message[0] == icmp::kEcho ? Flow::kEcho : Flow::kEchoReply;
     flow.key.rest |= echo_ports(message.data());
   } else if (icmp::is_error(message[0])) {
-    if (checksum(message) != 0) return Drop::kBadChecksum;  // RFC 5508, REQ-3
-    return parse_quoted(message.subspan(icmp::kSize), flow);
+    return parse_icmp_error(message, flow);
   }
   return Drop::kNone;
 }

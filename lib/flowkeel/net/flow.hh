@@ -32,6 +32,7 @@ struct FlowKey {
   FlowKey reversed() const { return {std::rotl(addresses, 32), (rest & ~kPorts) | std::rotl(ports(), 16)}; }
   FlowKey source_only() const { return {addresses & 0xffffffff, rest & ~uint64_t{0xffff0000}}; }
   FlowKey destination_only() const { return {addresses >> 32 << 32, rest & ~uint64_t{0xffff}}; }
+  FlowKey with_protocol(uint8_t protocol) const { return {addresses, ports() | uint64_t{protocol} << 32}; }
   // Keys with different tags never match, so that one index can hold several kinds.
   FlowKey tagged(uint8_t tag) const { return {addresses, rest | uint64_t{tag} << 40}; }
 
@@ -65,6 +66,8 @@ struct Flow {
 };
 
 Drop parse_uncommon_flow(Bytes packet, Flow& flow);
+// Takes an ICMP message that parse_flow() has accepted for an error, whatever its type.
+Drop parse_icmp_error(Bytes message, Flow& flow);
 
 // `packet` starts at an IPv4 header; nothing in it is trusted. A fragment is refused, with a portless key.
 inline Drop parse_flow(Bytes packet, Flow& flow) {
@@ -83,7 +86,7 @@ inline Drop parse_flow(Bytes packet, Flow& flow) {
   if (protocol == ip::kTcp) {
     if (size < tcp::kSize) [[unlikely]]
       return Drop::kTruncated;
-    size_t data = (transport[tcp::kOffset] >> 4) * size_t{4};
+    size_t data = tcp::header_size(transport);
     if (data < tcp::kSize || data > size) [[unlikely]]
       return Drop::kMalformed;
     flow.kind = Flow::kTcp;

@@ -52,8 +52,12 @@ inline void write_header(uint8_t* header, size_t length, uint8_t protocol, Ipv4 
 }  // namespace ip
 
 namespace tcp {
-inline constexpr size_t kOffset = 12, kFlags = 13, kChecksum = 16, kSize = 20;
+inline constexpr size_t kSequence = 4, kAcknowledgment = 8, kOffset = 12, kFlags = 13, kChecksum = 16,
+                        kSize = 20;
 inline constexpr uint8_t kFin = 0x01, kSyn = 0x02, kRst = 0x04, kAck = 0x10;
+inline constexpr uint8_t kEndOfOptions = 0, kNoOperation = 1, kSack = 5;
+
+inline size_t header_size(const uint8_t* header) { return (header[kOffset] >> 4) * size_t{4}; }
 }  // namespace tcp
 
 namespace udp {
@@ -62,8 +66,8 @@ inline constexpr size_t kLength = 4, kChecksum = 6, kSize = 8;
 
 namespace icmp {
 inline constexpr size_t kChecksum = 2, kIdentifier = 4, kSize = 8;
-inline constexpr uint8_t kEchoReply = 0, kUnreachable = 3, kEcho = 8, kTimeExceeded = 11,
-                         kParameterProblem = 12;
+inline constexpr uint8_t kEchoReply = 0, kUnreachable = 3, kSourceQuench = 4, kRedirect = 5, kEcho = 8,
+                         kTimeExceeded = 11, kParameterProblem = 12;
 inline constexpr uint8_t kFragmentationNeeded = 4;
 
 inline bool is_error(uint8_t type) {

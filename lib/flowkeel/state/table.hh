@@ -154,6 +154,28 @@ class Table : public Object {
     }
   }
 
+  // For handlers too. Null if there is none.
+  const Record* peek(const Key& key) const {
+    uint32_t entry =
+        index_.find(hash_of(key), [&](uint32_t e) { return slots_[e / Keys].record.key(e % Keys) == key; });
+    return entry == HashIndex::kMissing || expired(slots_[entry / Keys]) ? nullptr
+                                                                         : &slots_[entry / Keys].record;
+  }
+
+  // For choosing what to evict: the entry in each slot below slots(), or an empty one. No packet waits.
+  uint32_t slots() const { return used_.extent(); }
+  Entry at(uint32_t slot) {
+    return slot < slots() && used_.contains(slot) ? Entry(&slots_[slot], 0) : Entry();
+  }
+  Millis timeout(Entry entry) const { return entry.slot_->timeout; }
+  // The least time that it can have gone unfound; negative while an earlier head's slack lasts. Soft.
+  int32_t idle(Entry entry) const {
+    const Slot& slot = *entry.slot_;
+    bool stale = !partition().repeatable() && partition().stepped_down_since(slot.seen);
+    return static_cast<int32_t>(partition().now() -
+                                (stale ? slot.seen_logged + slot.timeout / 4U : slot.seen));
+  }
+
  protected:
   uint64_t schema() const override { return codec::schema<Record>(hash_text("table", capacity_)); }
 
