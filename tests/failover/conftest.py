@@ -34,11 +34,11 @@ def start_lab(start_lab, upstream):
 
 @pytest.fixture
 def compile_element(root, build, upstream, tmp_path):
-    """Makes NAME.uo of a source file, for the host that labs run on."""
+    """Makes NAME.uo of a source file, for the host that labs run on unless it is only for the bundled one."""
 
-    def run(source, name):
+    def run(source, name, *, bundled=False):
         flags, library = [f"-I{root}", f"-I{root}/driver/include"], build / "lib"
-        if upstream:
+        if upstream and not bundled:
             prefix, library = upstream
             flags = ["-isystem", prefix / "include", "-DHAVE_CONFIG_H", "-DCLICK_USERLEVEL"]
             flags += subprocess.check_output(["pkg-config", "--cflags", "libdpdk"], text=True).split()

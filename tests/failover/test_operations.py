@@ -131,12 +131,9 @@ def test_hooks_keys_and_handlers(start_lab, root, tmp_path, eventually):
 
 
 def test_a_users_package_is_shipped_and_protected_only_once_its_state_is_waived(
-    start_lab, root, command, tmp_path
+    start_lab, root, compile_element, command, tmp_path
 ):
-    compiler = ["g++", "-std=c++20", "-shared", "-fPIC", f"-I{root}/driver/include"]
-    subprocess.run(
-        [*compiler, root / "tests/driver/sample_package.cc", "-o", tmp_path / "mine.uo"], check=True
-    )
+    compile_element(root / "tests/driver/sample_package.cc", "mine", bundled=True)
     (tmp_path / "mine.click").write_text(
         "elementclass Function { input[0] -> Halve -> [0]output; input[1] -> [1]output }"
     )
@@ -145,7 +142,7 @@ def test_a_users_package_is_shipped_and_protected_only_once_its_state_is_waived(
     for name, waive in (("mine", "Halve"), ("strict", "")):
         function = f"click: mine.click, packages: [mine.uo], waive: [{waive}]"
         (tmp_path / f"{name}.yaml").write_text(text.replace("type: monitor", function))
-    lab = start_lab(tmp_path / "mine.yaml", spares=0, click=None)  # The sample is for the bundled driver.
+    lab = start_lab(tmp_path / "mine.yaml", spares=0, click=None)
 
     assert ":: Halve may hold state that is not declared" in command(
         lab, "apply", tmp_path / "strict.yaml", status=1

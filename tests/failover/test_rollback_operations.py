@@ -10,6 +10,31 @@ from flowkeel.traffic.api import Traffic
 
 pytestmark = pytest.mark.failover
 
+# It numbers packets with a counter that it does not declare, and cannot bear one of 999 bytes.
+CARELESS = """
+#include <click/config.h>
+#include <click/element.hh>
+#include <unistd.h>
+struct Careless : Element {
+  const char* class_name() const override { return "Careless"; }
+  const char* port_count() const override { return PORTS_1_1; }
+  Packet* simple_action(Packet* packet) override {
+    if (packet->length() == 999) _exit(1);
+    if (packet->length() != 500) return packet;
+    WritablePacket* changed = packet->uniqueify();
+    changed->data()[499] = ++_count + getpid();
+    return changed;
+  }
+  unsigned _count = 0;
+};
+EXPORT_ELEMENT(Careless)
+"""
+SEND = """
+import socket, sys
+for _ in range(int(sys.argv[3])):
+    socket.socket(socket.AF_INET, socket.SOCK_DGRAM).sendto(bytes(int(sys.argv[2]) - 28), (sys.argv[1], 7001))
+"""
+
 
 def test_moves_lose_nothing_and_the_commands_know_the_roles(relaxed, command, numbered_udp, intact):
     lab = relaxed(protection={"mode": "rollback"}, spares=1)
@@ -70,3 +95,29 @@ def test_two_masters_share_one_backup(relaxed, command, intact, root, tmp_path):
             assert both(without=[before[name].master])[name].master == backup
             intact(edge)
             intact(guest)
+
+
+def test_a_fatal_packet_and_a_replay_that_differs_are_reported(
+    relaxed, compile_element, command, python, tmp_path
+):
+    (tmp_path / "careless.cc").write_text(CARELESS)
+    compile_element(tmp_path / "careless.cc", "careless", bundled=True)
+    (tmp_path / "f.click").write_text(
+        "elementclass Function { input[0] -> c :: Careless -> [0]output; input[1] -> [1]output }"
+    )
+    mine = {"name": "mine", "click": "f.click", "packages": "careless.uo", "waive": "c"}
+    lab = relaxed(mine, "nat", protection={"mode": "rollback", "snapshot_ms": 60_000}, spares=1, click=None)
+    assert lab.run("client", "ping", "-c1", "-w30", lab.server).returncode == 0
+
+    python(lab, "client", SEND, lab.server, "999", "1")
+    assert lab.wait_for(lambda status: status.ready and status.quarantined).quarantined == 1
+    assert "warning: 1 packet(s) crashed two masters" in command(lab, "status")
+
+    python(lab, "client", SEND, lab.server, "500", "3")
+    assert lab.run("client", "ping", "-c1", "-w30", lab.server).returncode == 0
+    lab.wait_for(lambda status: status.ready and status.backup)
+    lab.api.switchover("edge", "mine")
+    assert not lab.wait_for(lambda status: status.diverged).protected
+    assert "is not declared" in command(lab, "verify", status=1)
+    kinds = {entry.kind for entry in lab.api.history()}
+    assert kinds & {"quarantined", "diverged", "state_lost"} == {"quarantined", "diverged"}

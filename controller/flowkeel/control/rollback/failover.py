@@ -196,7 +196,7 @@ class RollbackFailover(Machine[RollbackLayout]):
         cause = master.error or self._setbacks.blockage(layout, logger, idle, self._router(node))
         if not cause:
             if self.unsettled(now) is None:
-                self._setbacks.forgive(self._router(node))
+                self._setbacks.forgive([self._router(node), self._router(partner)])
             return
         neighbours = self._neighbours(now)
         successor = (neighbours.logger if logger_goes else neighbours.backup)(able)

@@ -1,5 +1,6 @@
 """Notices when a master and a logger that hear each other get nowhere, and remembers who was to blame."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from flowkeel.control.layout import LoggerStatus, MasterStatus, Router
@@ -31,8 +32,9 @@ class Setbacks:
         self._of = {r: setback for r, setback in self._of.items() if r.name != router.name}
         self._of[router] = _Setback(count, now)
 
-    def forgive(self, router: Router) -> None:
-        self._of.pop(router, None)
+    def forgive(self, routers: Iterable[Router]) -> None:
+        for router in routers:
+            self._of.pop(router, None)
 
     def bars(self, router: Router, now: float) -> bool:
         setback = self._of.get(router)
