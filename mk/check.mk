@@ -69,6 +69,10 @@ format: $(VENV)/installed
 	clang-format-16 -i $(CXX_FILES)
 	$(VENV)/bin/ruff format .
 
+.PHONY: reference
+reference:
+	$(PYTHON) tools/element_reference.py
+
 lint-tidy: $(addprefix tidy/,$(call folders,lib elements driver tests tools))
 
 tidy/%: $(BUILD)/units/%.cc

@@ -2,6 +2,9 @@
 =c
 DPDKInfo([NB_MBUF, I<keywords> MBUF_SIZE, MBUF_CACHE_SIZE])
 
+=s devices
+sizes DPDK's buffer pool
+
 =d
 Sizes the pool of mbufs that all DPDK ports share. With --no-huge and only software ports, the pool lies in
 transparent huge pages and does not count against -m.

@@ -2,6 +2,9 @@
 =c
 FromDPDKDevice(PORT [, QUEUE, N_QUEUES, I<keywords>])
 
+=s devices
+receives frames from a DPDK port
+
 =d
 Polls a DPDK port, given by number or name, and emits its frames without copying them. Only a frame that spans
 several mbufs is copied. Sets the MAC header annotation. Its thread never sleeps.

@@ -2,6 +2,9 @@
 =c
 ToDPDKDevice(PORT [, QUEUE, I<keywords>])
 
+=s devices
+sends frames to a DPDK port
+
 =d
 Sends the frames that it is pushed on a DPDK port, given by number or name. A frame that came from DPDK and is not
 shared goes without a copy. Frames wait in an internal queue while the device is busy.

@@ -1,7 +1,10 @@
 /*
 =c
-ControlSocket(TCP, PORT [, I<keywords> READONLY, LOCALHOST, VERBOSE])
-ControlSocket(UNIX, FILENAME [, I<keywords> READONLY, VERBOSE])
+ControlSocket(TCP, PORT [, keywords])
+ControlSocket(UNIX, FILENAME [, keywords])
+
+=s control
+lets other programs call handlers
 
 =d
 Lets other programs call handlers, by Click's line protocol: READ, READDATA, READUNTIL, WRITE, WRITEDATA,
@@ -12,17 +15,23 @@ listens on is replaced. There is no authentication.
 
 In a hot-swap, the socket and its clients pass to the new graph's ControlSocket with the same address.
 
-=item READONLY
-Refuse writes. Default false.
+Keywords:
 
-=item LOCALHOST
-Listen on 127.0.0.1 and not on every address. Default false, as in Click.
-
-=item VERBOSE
-Report each connection. Default false.
+  TYPE, PORT, FILENAME    The first two arguments.
+  READONLY                Refuse writes. Default false.
+  LOCALHOST               Listen on 127.0.0.1 and not on every address. Default false, as in Click.
+  VERBOSE                 Report each connection. Default false.
+  RETRIES                 If the address is taken, try again this many times, a second apart, and then stop the
+                          router. Default 0: the graph fails at once.
+  RETRY_WARNINGS          Report each failed try. Default true.
 
 =h port r
+Only for TCP.
 =h filename r
+Only for UNIX.
+
+=e
+  ControlSocket(UNIX, /run/click.socket, READONLY true)
 */
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -46,9 +55,11 @@ class ControlSocket final : public Element {
 
   int configure(Vector<String>& conf, ErrorHandler* errh) override {
     String type, place;
+    if (Args(this, errh).bind(conf).read_mp("TYPE", WordArg(), type).consume() < 0) return -1;
     if (Args(conf, this, errh)
-            .read_mp("TYPE", WordArg(), type)
-            .read_mp("PORT or FILENAME", FilenameArg(), place)
+            .read_mp(type.upper() == "UNIX" ? "FILENAME" : "PORT", FilenameArg(), place)
+            .read("RETRIES", BoundedIntArg(0, INT32_MAX), _retries)
+            .read("RETRY_WARNINGS", _retry_warnings)
             .read("READONLY", _read_only)
             .read("LOCALHOST", _localhost)
             .read("VERBOSE", _verbose)
@@ -63,7 +74,10 @@ class ControlSocket final : public Element {
     if (type.upper() != "TCP") return errh->error("TYPE: expected TCP or UNIX, not '%s'", type.c_str());
     _search_port = place.back() == '+';
     PrefixErrorHandler port_errors(errh, "PORT: ");
-    return IntArg(10).parse(_search_port ? place.substring(0, -1) : place, _port, &port_errors) ? 0 : -1;
+    return IPPortArg(IPPROTO_TCP)
+                   .parse(_search_port ? place.substring(0, -1) : place, _port, {this, &port_errors})
+               ? 0
+               : -1;
   }
 
   void add_handlers() override {
@@ -75,13 +89,10 @@ class ControlSocket final : public Element {
 
   int initialize(ErrorHandler* errh) override {
     _resume.initialize(this);
-    if (_predecessor.find(this, [this](const ControlSocket& old) { return old._address == _address; }))
+    if (_predecessor.find(
+            this, [this](const ControlSocket& old) { return old._listener && old._address == _address; }))
       return 0;
-    _listener = open_socket();
-    if (!_listener || !(_path ? bind_unix() : bind_tcp()) || listen(_listener.get(), SOMAXCONN) < 0)
-      return errh->error("cannot listen on %s: %s", (_path ? _path : "port " + String(_port)).c_str(),
-                         strerror(errno));
-    return add_select(_listener.get(), SELECT_READ);
+    return start_listening(errh);
   }
 
   Element* hotswap_element() const override { return _predecessor.get(); }
@@ -117,7 +128,13 @@ class ControlSocket final : public Element {
     _clients.erase(client);
   }
 
-  void run_timer(Timer*) override { add_select(_listener.get(), SELECT_READ); }
+  void run_timer(Timer*) override {
+    PrefixErrorHandler errh(ErrorHandler::default_handler(), declaration() + ": ", landmark());
+    if (_listener)
+      add_select(_listener.get(), SELECT_READ);
+    else if (start_listening(&errh) < 0)
+      router()->please_stop_driver();
+  }
 
  private:
   static constexpr size_t most_clients = 128;
@@ -131,6 +148,18 @@ class ControlSocket final : public Element {
 
   FileDescriptor open_socket() const {
     return FileDescriptor(socket(_path ? AF_UNIX : AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  }
+
+  int start_listening(ErrorHandler* errh) {
+    _listener = open_socket();
+    if (_listener && (_path ? bind_unix() : bind_tcp()) && listen(_listener.get(), SOMAXCONN) == 0)
+      return add_select(_listener.get(), SELECT_READ);
+    const String cause = strerror(errno), place = _path ? _path : "port " + String(_port);
+    _listener = FileDescriptor();
+    if (_retries-- == 0) return errh->error("cannot listen on %s: %s", place.c_str(), cause.c_str());
+    if (_retry_warnings) errh->warning("cannot listen on %s yet: %s", place.c_str(), cause.c_str());
+    _resume.schedule_after_sec(1);
+    return 0;
   }
 
   bool bind_unix() {
@@ -203,6 +232,8 @@ class ControlSocket final : public Element {
   String _path, _address;
   Predecessor<ControlSocket> _predecessor;
   uint16_t _port = 0;
+  int _retries = 0;
+  bool _retry_warnings = true;
   bool _search_port = false, _read_only = false, _localhost = false, _verbose = false, _owns_path = false;
   FileDescriptor _listener;
   Timer _resume{this};

@@ -2,6 +2,9 @@
 =c
 FromDevice(DEVNAME [, PROMISC, SNAPLEN, I<keywords>])
 
+=s devices
+receives frames from a Linux device
+
 =d
 Emits the frames that a Linux network device receives, through a packet socket's ring. It sleeps while there are
 none, and carries on when the link comes back up. The kernel gets the frames too.

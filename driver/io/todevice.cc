@@ -2,6 +2,9 @@
 =c
 ToDevice(DEVNAME [, I<keywords> BURST, METHOD])
 
+=s devices
+sends frames to a Linux device
+
 =d
 Sends Ethernet frames on a Linux network device, through a packet socket's ring, with one system call a batch.
 The input may be push or pull.

@@ -1,5 +1,7 @@
 """Ways to run flowkeel-click, talk to it, and make and read packets."""
 
+import os
+import shlex
 import socket
 import struct
 import subprocess
@@ -69,6 +71,23 @@ class Click:
 @pytest.fixture
 def click(driver, tmp_path):
     return Click([driver], tmp_path)
+
+
+@pytest.fixture(scope="session")
+def compile_package(root, tmp_path_factory):
+    """Compiles NAME_package.cc of this folder, and returns the path of NAME.uo."""
+
+    def run(source):
+        path = tmp_path_factory.mktemp("package") / source.replace("_package.cc", ".uo")
+        compiler = shlex.split(os.environ.get("CXX", "g++"))
+        flags = ["-std=c++20", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+        includes = [f"-I{root}", f"-I{root}/driver/include"]
+        subprocess.run(
+            [*compiler, *flags, *includes, Path(__file__).with_name(source), "-o", path], check=True
+        )
+        return path
+
+    return run
 
 
 class Control:

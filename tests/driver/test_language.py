@@ -113,7 +113,7 @@ def test_crlf_byte_order_mark_and_accents(click, tmp_path):
         ("Idle, Idle -> Idle, Idle", "use '=>'"),
         ("Idle[99999] -> Idle", "a port number from 0 to 4095"),
         ("require(package absent)", "cannot find 'absent.uo'"),
-        ("FromDevice(lo, METHOD NETMAP) -> Discard", "'NETMAP' is not supported"),
+        ("FromDevice(lo, METHOD NETMAP) -> Discard", "does not support netmap"),
         ("Script(goto nowhere)", "there is no label 'nowhere'"),
         ("Script(TYPE SIGNAL HOP)", "expected a signal such as HUP, not 'HOP'"),
         ("Idle -> Classifier(12/080) -> Idle", "even number of hexadecimal digits"),

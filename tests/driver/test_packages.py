@@ -1,20 +1,13 @@
 """A user's package, compiled against the driver's headers."""
 
 import os
-import shlex
-import subprocess
-from pathlib import Path
 
 import pytest
 
 
 @pytest.fixture(scope="module")
-def package(root, tmp_path_factory):
-    path = tmp_path_factory.mktemp("package") / "sample.uo"
-    compiler = shlex.split(os.environ.get("CXX", "g++"))
-    flags = ["-std=c++20", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", f"-I{root}/driver/include"]
-    subprocess.run([*compiler, *flags, Path(__file__).with_name("sample_package.cc"), "-o", path], check=True)
-    return path
+def package(compile_package):
+    return compile_package("sample_package.cc")
 
 
 def test_found_through_clickpath(click, package):
