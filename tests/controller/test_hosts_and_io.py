@@ -163,3 +163,15 @@ def test_without_the_chains_host_validate_says_what_it_left_out(chain, flowkeel,
     (tmp_path / "edge.rules").write_text("permit\n")
     assert "edge.rules:1: " in flowkeel("validate", source.path).stderr
     assert "give its --click PREFIX" in flowkeel("lab", "up", chain("host: click").path).stderr
+
+
+def test_an_upstream_host_checks_its_own_elements_and_its_errors_are_traced(package, chain, tmp_path):
+    def check(element):
+        return check_on_its_hosts(
+            chain("", "{name: a, click: f.click}", f="\n" + FUNCTION % element), package[:1]
+        )
+
+    assert check("RandomSample(0.5)") == []
+    with pytest.raises(InputError) as caught:
+        check("RandomSample(0.5, BOGUS 1)")
+    assert [(problem.file, problem.line) for problem in caught.value.problems] == [(f"{tmp_path}/f.click", 2)]

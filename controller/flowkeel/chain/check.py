@@ -101,7 +101,9 @@ def _run(host: ClickHost, file: str, directory: Path) -> list[Problem]:
         raise FlowkeelError(f"{host.program} did not finish its check in {_TIMEOUT} s") from None
     if result.returncode == 0:
         return []
-    lines = result.stderr.splitlines() or [f"{host.program} ended with status {result.returncode}"]
+    # An upstream host gives the cause on an indented line below the place.
+    text = re.sub(r":\n +", ": ", result.stderr).replace("Router could not be initialized!\n", "")
+    lines = text.splitlines() or [f"{host.program} ended with status {result.returncode}"]
     return [_parse(line) for line in lines if line.strip()]
 
 
