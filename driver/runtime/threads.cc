@@ -40,18 +40,18 @@ bool run_threads(Master& master, std::function<void()> meanwhile, ErrorHandler* 
     return true;
   }
   std::vector<std::jthread> workers;
-  const int before = errh->nerrors();
+  bool all_started = true;
   for (int id = 1; id < master.nthreads(); ++id) {
     try {
       workers.emplace_back(&Crew::work, &crew, id);
     } catch (const std::system_error& failure) {
-      if (errh->nerrors() == before) errh->error("cannot start thread %d: %s", id, failure.what());
+      if (std::exchange(all_started, false)) errh->error("cannot start thread %d: %s", id, failure.what());
       master.stop();
       crew.meeting.arrive_and_drop();
     }
   }
   crew.work(0);
-  return errh->nerrors() == before;
+  return all_started;
 }
 
 }  // namespace flowkeel::driver
