@@ -1,18 +1,48 @@
 #include "driver/dpdk/eal.hh"
 
+#include <fcntl.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <rte_launch.h>
 #include <rte_mbuf.h>
 
+#include <atomic>
+
 #include "driver/api/mbuf.hh"
 #include "driver/dpdk/pool.hh"
+#include "driver/runtime/file_descriptor.hh"
 
 namespace flowkeel::driver {
 namespace {
+
 bool eal_started = false;
+EalStart eal_record;
+
+/// Returns what rte_eal_init() does, and keeps its log. Standard output belongs to the graph, so the log goes to
+/// standard error and the pages of help that follow a bad argument go nowhere.
+int initialize_eal(Vector<char*>& argv) {
+  static std::atomic<bool> recording = true;
+  const auto copy = [](void*, const char* bytes, size_t count) -> ssize_t {
+    if (recording) eal_record.log.append(bytes, static_cast<int>(count));
+    return static_cast<ssize_t>(fwrite(bytes, 1, count, stderr));
+  };
+  FILE* log = fopencookie(nullptr, "w", {nullptr, copy, nullptr, nullptr});
+  rte_openlog_stream(log ? log : stderr);
+
+  fflush(stdout);
+  const FileDescriptor output(dup(STDOUT_FILENO)), nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
+  if (output && nowhere) dup2(nowhere.get(), STDOUT_FILENO);
+  const int parsed = rte_eal_init(argv.size() - 1, argv.data());
+  fflush(stdout);
+  if (output) dup2(output.get(), STDOUT_FILENO);
+
+  rte_openlog_stream(stderr);
+  recording = false;
+  return parsed;
 }
+
+}  // namespace
 
 int start_dpdk(const Vector<String>& arguments, ErrorHandler* errh) {
   // DPDK keeps pointers into its arguments.
@@ -23,13 +53,10 @@ int start_dpdk(const Vector<String>& arguments, ErrorHandler* errh) {
   for (String& word : words) argv.push_back(word.mutable_data());
   argv.push_back(nullptr);
 
-  // Standard output belongs to the graph.
-  rte_openlog_stream(stderr);
-  const int parsed = rte_eal_init(words.size(), argv.data());
+  eal_record.arguments = arguments;
+  const int parsed = initialize_eal(argv);
   if (parsed < 0)
-    return errh->error(
-        "DPDK did not start: %s. Without huge pages or a NIC, try --dpdk --no-huge -m 512 --no-pci --",
-        rte_strerror(rte_errno));
+    return errh->error("DPDK did not start: %s", explain_eal_failure(eal_record, rte_errno).c_str());
   eal_started = true;
   if (parsed + 1 < words.size())
     return errh->error("'%s' is no DPDK argument; end those with --", argv[parsed + 1]);
@@ -37,6 +64,7 @@ int start_dpdk(const Vector<String>& arguments, ErrorHandler* errh) {
 }
 
 bool dpdk_started() { return eal_started; }
+const EalStart& dpdk_start_record() { return eal_record; }
 
 void run_on_dpdk_cores(int count, void (*run)(int id, void* shared), void* shared) {
   struct Job {

@@ -7,11 +7,24 @@ receives frames from a DPDK port
 
 =d
 Polls a DPDK port, given by number or name, and emits its frames without copying them. Only a frame that spans
-several mbufs is copied. Sets the MAC header annotation. Its thread never sleeps.
+several mbufs is copied. Sets the MAC header annotation. Its threads never sleep.
 
-=item QUEUE, N_QUEUES
-The first receive queue and how many, all polled by this element's thread. By default, the next unused one. A port
-with several spreads flows over them by RSS. To use more threads, give each an element with StaticThreadSched.
+=item QUEUE
+The first receive queue. By default, or if negative, the next unused one.
+
+=item N_QUEUES, MINQUEUES, MAXQUEUES
+How many. By default, or if -1, one for each of the element's threads, within MINQUEUES, MAXQUEUES and what the
+device has.
+
+=item MAXTHREADS, THREADOFFSET
+The queues are dealt out to MAXTHREADS threads (default 1; -1 means all), from thread THREADOFFSET on (default: the
+element's own). Everything downstream must then be safe for several threads.
+
+=item MODE
+rss (the default) spreads flows over a port's queues by their addresses and ports; none leaves that to the device.
+
+=item PAINT_QUEUE, RSS_AGGREGATE
+Put the queue's number in the paint annotation, and the device's hash in the aggregate annotation. Default false.
 
 =item BURST
 The batch size. Default 32.
@@ -25,18 +38,26 @@ The ring's size (default 1024), and the port's MTU and address.
 =item ACTIVE
 Default true.
 
-=item MAXTHREADS, VERBOSE
-Accepted for FastClick's sake. They change nothing, since one thread polls and nothing is printed.
+=item ALLOW_NONEXISTENT
+Stay idle, and do not fail, if there is no such port. Default false.
+
+=item NUMA, VERBOSE
+Accepted for FastClick's sake. They change nothing.
 
 =h count r
 =h reset_counts w
 =h active rw
-=h device, mac, carrier, hw_count, hw_dropped, hw_errors, nombufs r
+=h queue_counts r
+The frames taken from each queue, a line each.
+=h device, nb_queues, mac, carrier, hw_count, hw_dropped, hw_errors, nombufs r
 */
-#include <click/task.hh>
+#include <click/master.hh>
+#include <click/packet_anno.hh>
+#include <deque>
 
 #include "driver/api/packet_store.hh"
 #include "driver/dpdk/port.hh"
+#include "driver/runtime/predecessor.hh"
 #include "driver/standard/setting.hh"
 
 namespace flowkeel::driver {
@@ -52,57 +73,108 @@ class FromDPDKDevice final : public Element {
   int configure(Vector<String>& conf, ErrorHandler* errh) override {
     QueueRequest& request = _queues.request;
     request.promiscuous = true;
-    int unused = 0;
+    int queues = -1;
+    QueueBounds bounds;
+    String mode = "rss", unused;
     _queues.enlist(this);
-    return Args(conf, this, errh)
-        .read_mp("PORT", WordArg(), request.port)
-        .read_p("QUEUE", BoundedIntArg(0, RTE_MAX_QUEUES_PER_PORT - 1), request.first)
-        .read_p("N_QUEUES", BoundedIntArg(1, RTE_MAX_QUEUES_PER_PORT), request.count)
+    Args args(conf, this, errh);
+    args.read_mp("PORT", WordArg(), request.port)
+        .read_p("QUEUE", BoundedIntArg(-1, RTE_MAX_QUEUES_PER_PORT - 1), request.first)
+        .read_p("N_QUEUES", BoundedIntArg(-1, RTE_MAX_QUEUES_PER_PORT), queues)
+        .read("MAXTHREADS", _threads)
+        .read("THREADOFFSET", BoundedIntArg(-1, INT_MAX), _first_thread)
+        .read("MODE", WordArg(), mode)
+        .read("PAINT_QUEUE", _paint)
+        .read("RSS_AGGREGATE", _aggregate)
         .read("BURST", BoundedIntArg(1, largest_burst), _burst)
         .read("PROMISC", request.promiscuous)
         .read("NDESC", BoundedIntArg(32, UINT16_MAX), request.descriptors)
         .read("MTU", BoundedIntArg(RTE_ETHER_MIN_MTU, UINT16_MAX), request.mtu)
         .read("MAC", request.mac)
         .read("ACTIVE", _active)
-        .read("MAXTHREADS", unused)
-        .read("VERBOSE", unused)
-        .complete();
+        .read("ALLOW_NONEXISTENT", request.optional)
+        .read("NUMA", AnyArg(), unused)
+        .read("VERBOSE", AnyArg(), unused);
+    if (bounds.read(args).complete() < 0) return -1;
+    request.rss = mode.upper() == "RSS";
+    if (!request.rss && mode.upper() != "NONE")
+      return errh->error("MODE: '%s' is not supported; use rss or none", mode.c_str());
+    if (_threads <= 0 || _threads > master()->nthreads()) _threads = master()->nthreads();
+    return bounds.settle(request, queues, _threads, errh);
   }
 
   void add_handlers() override {
-    add_data_handlers("count", Handler::f_read, &_count);
+    add_getter<&FromDPDKDevice::count>(this, "count");
+    add_getter<&FromDPDKDevice::queue_counts>(this, "queue_counts");
     add_button<&FromDPDKDevice::reset_counts>(this, "reset_counts");
     add_setting<&FromDPDKDevice::_active, &FromDPDKDevice::wake>(this, "active");
     _queues.add_handlers(this);
   }
 
   int initialize(ErrorHandler* errh) override {
+    const int nthreads = master()->nthreads();
+    if (_first_thread >= nthreads)
+      return errh->error("THREADOFFSET: there is no thread %d; give DPDK more cores with -l", _first_thread);
     if (_queues.start(errh) < 0) return -1;
-    _task.initialize(this, true);
+    if (!_queues.present()) return 0;
+    const int first_thread = _first_thread >= 0 ? _first_thread : home_thread_id();
+    for (int i = 0; i < _queues.request.count; ++i) {
+      Task& task = _pollers.emplace_back(this, _queues.request.first + i).task;
+      task.initialize(this, true);
+      task.move_thread((first_thread + i % _threads) % nthreads);
+    }
+    _predecessor.find(this, [this](const FromDPDKDevice& old) {
+      return old._queues.id() == _queues.id() && old._queues.request.first == _queues.request.first;
+    });
     return 0;
   }
 
-  bool run_task(Task*) override {
-    if (!_active) return false;
-    _task.fast_reschedule();
-    if (++_turn == _queues.request.count) _turn = 0;
-    rte_mbuf* mbufs[largest_burst];
-    const unsigned received = rte_eth_rx_burst(_queues.id(), _queues.request.first + _turn, mbufs, _burst);
+  Element* hotswap_element() const override { return _predecessor.get(); }
 
-    BatchBuilder frames;
-    for (unsigned i = 0; i < received; ++i) {
-      WritablePacket* frame = likely(mbufs[i]->nb_segs == 1) ? adopt(mbufs[i]) : gather(mbufs[i]);
-      if (unlikely(!frame)) continue;
-      frame->set_mac_header(frame->data());
-      frames.append(frame);
-    }
-    _count += frames.count();
-    if (PacketBatch* batch = frames.finish()) output(0).push_batch(batch);
-    return received > 0;
+  void take_state(Element*, ErrorHandler*) override {
+    const std::deque<Poller>& old = _predecessor.get()->_pollers;
+    for (size_t i = 0; i < std::min(old.size(), _pollers.size()); ++i) _pollers[i].count = old[i].count;
   }
 
  private:
   static constexpr unsigned largest_burst = 256;
+
+  struct alignas(64) Poller {
+    Poller(FromDPDKDevice* owner, int queue) : owner(owner), queue(queue) {}
+
+    FromDPDKDevice* owner;
+    uint16_t queue;
+    uint64_t count = 0;
+    Task task{[](Task*, void* self) {
+                return static_cast<Poller*>(self)->owner->poll(*static_cast<Poller*>(self));
+              },
+              this};
+  };
+
+  bool poll(Poller& poller) {
+    if (!_active) return false;
+    poller.task.fast_reschedule();
+    rte_mbuf* mbufs[largest_burst];
+    const unsigned received = rte_eth_rx_burst(_queues.id(), poller.queue, mbufs, _burst);
+
+    BatchBuilder frames;
+    const bool annotate = _paint || _aggregate;
+    for (unsigned i = 0; i < received; ++i) {
+      const uint32_t hash =
+          unlikely(annotate) && (mbufs[i]->ol_flags & RTE_MBUF_F_RX_RSS_HASH) ? mbufs[i]->hash.rss : 0;
+      WritablePacket* frame = likely(mbufs[i]->nb_segs == 1) ? adopt(mbufs[i]) : gather(mbufs[i]);
+      if (unlikely(!frame)) continue;
+      frame->set_mac_header(frame->data());
+      if (unlikely(annotate)) {
+        if (_paint) SET_PAINT_ANNO(frame, poller.queue);
+        SET_AGGREGATE_ANNO(frame, _aggregate ? hash : 0);
+      }
+      frames.append(frame);
+    }
+    poller.count += frames.count();
+    if (PacketBatch* batch = frames.finish()) output(0).push_batch(batch);
+    return received > 0;
+  }
 
   static WritablePacket* adopt(rte_mbuf* mbuf) {
     auto* buffer = static_cast<unsigned char*>(mbuf->buf_addr);
@@ -122,15 +194,32 @@ class FromDPDKDevice final : public Element {
     return frame;
   }
 
-  void wake() { _task.reschedule(); }
-  void reset_counts() { _count = 0; }
+  void wake() {
+    for (Poller& poller : _pollers) poller.task.reschedule();
+  }
+
+  uint64_t count() const {
+    uint64_t sum = 0;
+    for (const Poller& poller : _pollers) sum += poller.count;
+    return sum;
+  }
+
+  String queue_counts() const {
+    String lines;
+    for (const Poller& poller : _pollers) lines += String(poller.count) + "\n";
+    return lines;
+  }
+
+  void reset_counts() {
+    for (Poller& poller : _pollers) poller.count = 0;
+  }
 
   PortQueues _queues{false};
-  Task _task{this};
-  int _turn = 0;
+  std::deque<Poller> _pollers;  // one for each queue
+  Predecessor<FromDPDKDevice> _predecessor;
+  int _threads = 1, _first_thread = -1;
   uint16_t _burst = 32;
-  bool _active = true;
-  uint64_t _count = 0;
+  bool _active = true, _paint = false, _aggregate = false;
 };
 
 EXPORT_ELEMENT(FromDPDKDevice)

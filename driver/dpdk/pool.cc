@@ -77,9 +77,15 @@ rte_mempool* make_packed_pool(unsigned mbufs, unsigned cache_size, unsigned buff
 }  // namespace
 
 rte_mempool* open_pool(const Router& router, ErrorHandler* errh) {
-  if (rte_mempool* pool = rte_mempool_lookup(pool_name)) return pool;
   const auto* given = static_cast<const PoolSettings*>(router.attachment(pool_settings_attachment));
   const PoolSettings settings = given ? *given : PoolSettings();
+  static PoolSettings in_use;
+  if (rte_mempool* pool = rte_mempool_lookup(pool_name)) {
+    if (settings == in_use) return pool;
+    errh->error("a hot-swap cannot change DPDKInfo. Restart the router, as `click-install -u` does");
+    return nullptr;
+  }
+  in_use = settings;
   const bool packed = !rte_eal_has_hugepages() && every_port_copies();
 
   for (unsigned mbufs = settings.mbufs ? settings.mbufs : 65535;; mbufs /= 2) {

@@ -10,6 +10,8 @@ struct PoolSettings {
   unsigned mbufs = 0;  // 0: as many as fit, up to a default
   unsigned buffer_size = RTE_MBUF_DEFAULT_BUF_SIZE;
   unsigned cache_size = 256;
+
+  bool operator==(const PoolSettings&) const = default;
 };
 /// The router attachment by which DPDKInfo offers its PoolSettings.
 constexpr char pool_settings_attachment[] = "flowkeel.dpdk.pool";

@@ -14,6 +14,9 @@ struct QueueRequest {
   String port;     // a number, or a name such as net_memif0 or 0000:01:00.0
   int first = -1;  // -1: the next after those in use
   int count = 1;
+  int least = 0;  // if not 0, `count` is lowered as far as this to what the device has
+  bool rss = true;
+  bool optional = false;  // a port that does not exist is no error
   uint16_t descriptors = 1024;
   bool promiscuous = false;
   uint16_t mtu = 0;
@@ -22,7 +25,16 @@ struct QueueRequest {
 
 class DpdkPort;
 
-/// An element's share of a port. The port stops when its last share goes.
+/// Reads FastClick's MINQUEUES and MAXQUEUES, which bound a number of queues that follows the threads.
+struct QueueBounds {
+  Args& read(Args& args);
+  /// Sets the request's count to `asked`, or if that is not positive to `threads` within the bounds.
+  int settle(QueueRequest& request, int asked, int threads, ErrorHandler* errh) const;
+
+  int least = 1, most = RTE_MAX_QUEUES_PER_PORT;
+};
+
+/// An element's share of a port. The port stops when its last share goes, so it runs on through a hot-swap.
 class PortQueues {
  public:
   explicit PortQueues(bool transmit) : _transmit(transmit) {}
@@ -31,9 +43,11 @@ class PortQueues {
 
   /// At the end of configure(), once `request` is filled in.
   void enlist(const Element* owner);
-  /// From initialize(). Afterwards request.first is the first queue.
+  /// From initialize(). Afterwards request.first is the first queue, and request.count how many.
   int start(ErrorHandler* errh);
-  /// device, mac, carrier, and the port's own counters.
+  /// False after start() if the port is optional and missing.
+  bool present() const { return _port != nullptr; }
+  /// device, nb_queues, mac, carrier, and the port's own counters.
   void add_handlers(Element* owner);
 
   uint16_t id() const { return _id; }
@@ -44,7 +58,7 @@ class PortQueues {
   QueueRequest request;
 
  private:
-  friend class DpdkPort;
+  friend class PortPlan;
 
   bool _transmit;
   const Element* _owner = nullptr;

@@ -20,12 +20,19 @@ FRAME = bytes.fromhex("020000000001 020000000002 88b5") + bytes(range(50))
 class Host:
     """A network namespace, which lasts as long as the process that holds it."""
 
-    def __init__(self, *unshare):
+    def __init__(self, *unshare, users=True):
         self.processes = []
         self.prefix = ()
         holder = self.spawn(*unshare, "sh", "-c", "echo ready; exec cat")
         self.pid = holder.pid
-        self.prefix = ("nsenter", "--preserve-credentials", "-U", "-n", "-t", str(self.pid))
+        self.prefix = (
+            "nsenter",
+            "--preserve-credentials",
+            *(["-U"] if users else []),
+            "-n",
+            "-t",
+            str(self.pid),
+        )
         # Without link-local addresses, the kernel sends nothing of its own accord.
         self.shell("echo 1 > /proc/sys/net/ipv6/conf/default/addr_gen_mode")
 
@@ -171,3 +178,19 @@ def test_mtu_raised_while_running(network, eventually):
     network.left.send(FRAME.ljust(9014, b"x"))
     eventually(lambda: control.number("t.count") == 1)
     assert control.number("c.byte_count") == 9014
+
+
+@pytest.mark.parametrize(
+    "element",
+    [
+        "FromDevice(netmap:eth0) -> Discard",
+        'Idle -> ToDevice("vale0:1")',
+        "FromDevice(eth0, METHOD NETMAP) -> Discard",
+        "Idle -> ToDevice(eth0, METHOD NETMAP)",
+        "FromNetmapDevice(netmap:eth0) -> Discard",
+        "Idle -> t :: ToNetmapDevice(netmap:eth0)",
+        "NetmapInfo",
+    ],
+)
+def test_netmap_is_refused_by_name(click, element):
+    assert "the bundled driver does not support netmap" in click.refusal(element, "--check")

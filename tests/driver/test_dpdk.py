@@ -1,8 +1,12 @@
 """The DPDK elements on real DPDK, with software devices and no huge pages."""
 
 import os
+import subprocess
 
 import pytest
+
+from .test_devices import Host, peer
+from .test_hotswap import offer, swap
 
 PATHS = {
     "in place": "Strip(14) -> CheckIPHeader -> EtherEncap(0x0800, 2:0:0:0:0:2, 2:0:0:0:0:1)",
@@ -52,6 +56,91 @@ def test_a_queue_on_each_core(click):
     assert min(map(int, counts)) > 8900
 
 
+def test_one_element_deals_its_queues_out_to_threads(click, packets):
+    frames = packets.frames(900)
+    for queue in range(3):
+        packets.write(f"in{queue}.pcap", frames[queue::3])
+    device = (
+        "net_pcap0,rx_pcap=in0.pcap,rx_pcap=in1.pcap,rx_pcap=in2.pcap,tx_pcap=out0.pcap,tx_pcap=out1.pcap"
+    )
+    graph = """DPDKInfo(2047); f :: FromDPDKDevice(0, N_QUEUES 3, MAXTHREADS 2, THREADOFFSET 1)
+               -> t :: ToDPDKDevice(0, N_QUEUES -1);
+               DriverManager(label again, wait 0.01, goto again $(lt $(t.count) 900))"""
+    assert click.output(graph, "-h", "f.queue_counts", *eal(device, cores=2)).split() == ["300"] * 3
+    # Queues 0 and 2 went to thread 1, and each thread sends on its own queue.
+    assert packets.read("out0.pcap") == frames[1::3]
+    assert sorted(packets.read("out1.pcap")) == sorted(frames[0::3] + frames[2::3])
+
+
+@pytest.mark.parametrize(
+    ("options", "queues"),
+    [("", 1), ("MAXTHREADS -1", 2), ("MAXTHREADS 2, MAXQUEUES 1", 1), ("MINQUEUES 3", 3), ("-1, 4", 4)],
+)
+def test_the_number_of_queues(click, options, queues):
+    graph = f"DPDKInfo(63); f :: FromDPDKDevice(0, {options}) -> Discard"
+    assert click.values(graph, "f.nb_queues", "-q", *eal("net_null0", cores=2)) == [str(queues)]
+
+
+def test_queue_numbers_are_painted(click, packets):
+    packets.write("in.pcap", packets.frames(5))
+    graph = """DPDKInfo(511); FromDPDKDevice(0, N_QUEUES 2, PAINT_QUEUE true) -> Counter(COUNT_CALL 10 stop)
+               -> ToIPSummaryDump(-, FIELDS paint, HEADER false)"""
+    paints = click.output(graph, *eal("net_pcap0,rx_pcap=in.pcap,rx_pcap=in.pcap")).split()
+    assert sorted(paints) == ["0"] * 5 + ["1"] * 5
+
+
+def test_a_port_that_may_be_missing(click):
+    graph = """FromDPDKDevice(4, ALLOW_NONEXISTENT true) -> t :: ToDPDKDevice(4, ALLOW_NONEXISTENT true);
+               InfiniteSource(LIMIT 3, STOP true) -> t"""
+    assert click.values(graph, "t.count t.hw_count", *eal()) == ["0", "0"]
+
+
+def test_ports_run_on_through_a_hot_swap(start, packets, eventually):
+    frames = packets.frames(20)
+    packets.write("in.pcap", frames)
+    graph = "DPDKInfo(511); f :: FromDPDKDevice(0, {}) -> t :: ToDPDKDevice(0, {})"
+    device = "net_pcap0,rx_pcap=in.pcap,rx_pcap=in.pcap,tx_pcap=out.pcap"
+    router = start(graph.format("N_QUEUES 2", "BURST 256, TIMEOUT 999999"), "-R", *eal(device, cores=2))
+    control = router.control
+    eventually(lambda: control.number("f.count") == 40)
+    assert control.number("t.count") == 0
+    assert "cannot change the number of receive queues" in offer(control, graph.format("", ""))[1]
+    swap(control, graph.format("MAXTHREADS 2", ""))
+    # A port that had been restarted would read its files again.
+    assert [control.number("f.count"), control.number("t.count")] == [40, 40]
+    assert router.stop() == 0
+    assert packets.read("out.pcap") == frames * 2
+
+
+@pytest.fixture
+def privileged_hosts():
+    """Three network namespaces outside any user namespace, where the kernel lets root load BPF."""
+    if subprocess.run(["unshare", "-n", "true"], check=False).returncode:
+        pytest.skip("AF_XDP needs the machine's root")
+    hosts = [Host("unshare", "-n", users=False) for _ in range(3)]
+    yield hosts
+    for host in hosts:
+        host.close()
+
+
+def test_kernel_tcp_through_af_xdp_across_a_hot_swap(privileged_hosts, start):
+    middle, left, right = privileged_hosts
+    for name, host, address in (("left", left, "198.18.0.1"), ("right", right, "198.18.0.2")):
+        middle.shell(f"ip link add {name} up type veth peer name eth0 netns {host.pid}")
+        host.shell(f"ethtool -K eth0 tx off; ip link set eth0 up; ip address add {address}/24 dev eth0")
+    graph = "DPDKInfo(16383); f :: FromDPDKDevice(0) -> ToDPDKDevice(1); FromDPDKDevice(1) -> ToDPDKDevice(0)"
+    devices = eal("net_af_xdp0,iface=left", "net_af_xdp1,iface=right")
+    router = start(graph, "-R", *devices, prefix=middle.prefix)
+    for _ in range(2):
+        receiver = right.spawn(*peer("receive_stream", "198.18.0.2"))
+        assert left.run(*peer("send_stream", "198.18.0.2", 2_000_001)) == receiver.stdout.readline()
+        receiver.wait()
+        swap(router.control, graph)
+    assert router.control.number("f.count") > 4_000_000 // 1500
+    assert router.stop() == 0
+    assert "xdp" not in middle.shell("ip link show left")
+
+
 def test_memif_between_processes_and_a_dead_peer(start, packets, eventually, tmp_path):
     frames = packets.frames(500) + packets.frames(3, size=8000)
     packets.write("in.pcap", frames)
@@ -86,10 +175,73 @@ def test_memif_between_processes_and_a_dead_peer(start, packets, eventually, tmp
         ("DPDKInfo(63); a, b :: FromDPDKDevice(0, 0); a, b -> Discard", eal("net_null0"), "both use receive"),
         ("DPDKInfo(999999); FromDPDKDevice(0) -> Discard", eal("net_ring0"), "more memory with -m"),
         ("Idle", [*eal(), "-j2"], "-j 2 needs as many DPDK cores"),
+        ("Idle", eal("net_nothing0"), "needs that driver's package"),
+        ("Idle", [*eal()[:-1], "--nothing", "--"], "refuses one of the arguments"),
+        ("Idle", ["--dpdk", "--no-huge", "--no-pci", "-l", "127", "--"], "cannot use the cores"),
+        ("Idle", [*eal()[:-1], "-m", "99999999", "--"], "Lower -m"),
+        ("FromDPDKDevice(0) -> Discard", eal(), "Add a --vdev, or take out --no-pci"),
+        ("FromDPDKDevice(lo) -> Discard", eal(), "reach it with --vdev=net_af_xdp0,iface=lo"),
+        ("FromDPDKDevice(0) -> Discard", eal("net_af_xdp0,iface=missing0"), "no network device is named"),
+        ("FromDPDKDevice(0, THREADOFFSET 1) -> Discard", eal("net_null0"), "more cores with -l"),
+        ("FromDPDKDevice(0, MODE vmdq) -> Discard", [], "MODE: 'vmdq' is not supported"),
+        (
+            "DPDKInfo(63); Idle -> ToDPDKDevice(0, N_QUEUES 2)",
+            eal("net_pcap0,tx_pcap=out.pcap"),
+            "needs transmit queue 1, but the device has 1. Lower N_QUEUES",
+        ),
     ],
 )
 def test_errors_name_the_mend(click, graph, arguments, cause):
-    assert cause in click.refusal(graph, *arguments)
+    result = click.run("-e", graph, *arguments)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert cause in result.stderr
+
+
+# These stand in for the machine's own files, in a mount namespace.
+NO_HUGE_PAGES = "mount -t tmpfs none /sys/kernel/mm"
+PCI_DEVICE = "mount -t tmpfs none /sys/bus/pci/devices; mkdir /sys/bus/pci/devices/0000:7f:00.0;"
+
+
+@pytest.mark.parametrize(
+    ("machine", "arguments", "cause"),
+    [
+        (NO_HUGE_PAGES, [word for word in eal() if word != "--no-huge"], "no huge pages are free. Reserve"),
+        ("mount -t tmpfs none /sys/bus/pci/devices", eal(), "no such PCI device"),
+        (
+            PCI_DEVICE + "ln -s ../ixgbe /sys/bus/pci/devices/0000:7f:00.0/driver",
+            eal(),
+            "bound to the kernel's ixgbe driver; run `dpdk-devbind.py --bind vfio-pci 0000:7f:00.0`",
+        ),
+        (
+            PCI_DEVICE + "ln -s ../vfio-pci /sys/bus/pci/devices/0000:7f:00.0/driver",
+            eal(),
+            "Take --no-pci out",
+        ),
+        (
+            "ip link add name near type veth",
+            eal("net_af_xdp0,iface=near,queue_count=2"),
+            "near has too few queues",
+        ),
+        (
+            "ip link add name near type veth",
+            eal("net_af_xdp0,iface=near"),
+            "no permission for AF_XDP: run as root",
+        ),
+    ],
+    ids=["huge pages", "no device", "not bound", "no pci", "queues", "permission"],
+)
+def test_errors_that_lie_with_the_machine(click, machine, arguments, cause):
+    click.command = [
+        "unshare",
+        "-Urnm",
+        "sh",
+        "-ec",
+        f'PATH=$PATH:/sbin; {machine}; exec "$@"',
+        "sh",
+        *click.command,
+    ]
+    port = 0 if "veth" in machine else "0000:7f:00.0"
+    assert cause in click.refusal(f"DPDKInfo(8191); FromDPDKDevice({port}) -> Discard", *arguments)
 
 
 def test_nat_rate_example(click, packets, root):
