@@ -2,6 +2,28 @@
 
 namespace flowkeel::sim {
 
+void declare_nat(Translator& nat, Partition& state, PortRange ports, unsigned shards, uint32_t capacity,
+                 uint64_t seed) {
+  Pattern outbound;
+  outbound.action = Pattern::Action::kMap;
+  outbound.sources = {test::address("198.18.2.254")};
+  outbound.source_ports = ports;
+  outbound.port_choice = Pattern::PortChoice::kRandom;
+  outbound.reply_output = 1;
+  nat.inputs = {outbound, {}};
+  nat.shards = shards;
+  require(nat.mappings.allocate(capacity, seed), "memory");
+  state.add("mappings", nat.mappings);
+}
+
+void declare_monitor(FlowMeter& meter, Partition& state, uint64_t seed) {
+  meter.timeout = 40;
+  require(meter.flows.allocate(32, seed), "memory");
+  state.add("flows", meter.flows);
+  state.add("packets", meter.packets);
+  state.add("bytes", meter.bytes);
+}
+
 Function::Function(Kind kind, size_t number, chain::Node& node, uint64_t seed)
     : kind_(kind), number_(number), dice_(seed) {
   for (size_t shard = 0; shard < node.settings().shards; shard++) {
@@ -18,23 +40,9 @@ void Function::declare(Part& part, Partition& state, unsigned shards) {
     state.add("tickets", part.tickets);
     state.add("issued", part.issued);
   } else if (kind_ == Kind::kNat) {
-    Pattern outbound;
-    outbound.action = Pattern::Action::kMap;
-    outbound.sources = {test::address("198.18.2.254")};
-    outbound.source_ports = PortRange{1024, 2047};
-    outbound.port_choice = Pattern::PortChoice::kRandom;
-    outbound.reply_output = 1;
-    part.translator.inputs = {outbound, {}};
-    part.translator.shards = shards;
-    require(part.translator.mappings.allocate(kCapacity, dice_.next()), "memory");
-    state.add("mappings", part.translator.mappings);
+    declare_nat(part.translator, state, {1024, 2047}, shards, kCapacity, dice_.next());
   } else if (kind_ == Kind::kMonitor) {
-    // Small and forgetful, so that entries expire and slots are used again.
-    part.meter.timeout = 40;
-    require(part.meter.flows.allocate(32, dice_.next()), "memory");
-    state.add("flows", part.meter.flows);
-    state.add("packets", part.meter.packets);
-    state.add("bytes", part.meter.bytes);
+    declare_monitor(part.meter, state, dice_.next());
   }
 }
 

@@ -33,6 +33,12 @@ enum class Kind : uint8_t {
 
 inline bool is_ledger(Kind kind) { return kind == Kind::kLedger || kind == Kind::kSharedLedger; }
 
+// Its ports are random.
+void declare_nat(Translator& nat, Partition& state, PortRange ports, unsigned shards, uint32_t capacity,
+                 uint64_t seed);
+// Small and forgetful, so that entries expire and slots are used again.
+void declare_monitor(FlowMeter& meter, Partition& state, uint64_t seed);
+
 // One function, in all the shards of one node.
 class Function {
  public:

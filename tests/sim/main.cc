@@ -1,4 +1,5 @@
-// Runs the chain simulator:  sim [--seeds N] [--first SEED] [--without SAFEGUARD] [--verbose]
+// Runs a simulator:  sim [--mode chain|rollback] [--seeds N] [--first SEED] [--without SAFEGUARD] [--verbose]
+#include "tests/sim/rollback/scenario.hh"
 #include "tests/sim/scenario.hh"
 
 #include <cinttypes>
@@ -6,57 +7,83 @@
 
 namespace {
 
-using flowkeel::chain::Safeguards;
+using namespace flowkeel;
 
-bool switch_off(std::string_view name, Safeguards& safeguards) {
-  const std::map<std::string_view, bool*> all = {{"read-stamps", &safeguards.read_stamps},
-                                                 {"epochs", &safeguards.epochs},
-                                                 {"leases", &safeguards.leases},
-                                                 {"tail-retransmission", &safeguards.tail_retransmission},
-                                                 {"reverse-hold", &safeguards.reverse_hold}};
-  auto found = all.find(name);
-  if (found != all.end()) *found->second = false;
-  return found != all.end();
+struct Options {
+  std::string_view mode = "chain";
+  uint64_t seeds = 1;
+  uint64_t first = 1;
+  bool verbose = false;
+  std::vector<std::string_view> without;
+  std::string repeated;  // the flags that a replay needs
+};
+
+int usage() {
+  std::fputs(
+      "usage: sim [--mode chain|rollback] [--seeds N] [--first SEED] [--verbose] [--without SAFEGUARD]\n"
+      "  chain:     read-stamps, epochs, leases, tail-retransmission, reverse-hold\n"
+      "  rollback:  vector-clocks, watermarks, tail-probes, first-snapshot, pal-order, logged-values\n",
+      stderr);
+  return 2;
+}
+
+template <class Scenario>
+int simulate(const char* program, const Options& options, const auto& safeguards,
+             const std::map<std::string_view, bool*>& switches) {
+  for (std::string_view name : options.without) {
+    if (!switches.contains(name)) return usage();
+    *switches.at(name) = false;
+  }
+  typename Scenario::Totals totals;
+  for (uint64_t seed = options.first; seed < options.first + options.seeds; seed++) {
+    try {
+      Scenario(seed, safeguards, options.verbose).run(totals);
+    } catch (const std::exception& violation) {
+      std::printf("seed %" PRIu64 ": %s\nreplay: %s --first %" PRIu64 " --verbose%s\n", seed,
+                  violation.what(), program, seed, options.repeated.c_str());
+      return 1;
+    }
+  }
+  std::printf("%" PRIu64 " seeds, no violation: %s\n", options.seeds, totals.text().c_str());
+  return 0;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  uint64_t seeds = 1;
-  uint64_t first = 1;
-  bool verbose = false;
-  Safeguards safeguards;
-  std::string replay;
+  Options options;
   for (int i = 1; i < argc; i++) {
     std::string_view flag = argv[i];
     const char* value = flag != "--verbose" && i + 1 < argc ? argv[++i] : "";
-    auto number = flowkeel::parse_number(value, UINT64_MAX / 2);
+    auto number = parse_number(value, UINT64_MAX / 2);
     if (flag == "--verbose") {
-      verbose = true;
+      options.verbose = true;
     } else if ((flag == "--seeds" || flag == "--first") && number) {
-      (flag == "--seeds" ? seeds : first) = *number;
-    } else if (flag == "--without" && switch_off(value, safeguards)) {
-      replay.append(" --without ").append(value);
+      (flag == "--seeds" ? options.seeds : options.first) = *number;
+    } else if (flag == "--mode" || flag == "--without") {
+      (flag == "--mode" ? options.mode : options.without.emplace_back()) = value;
+      options.repeated.append(" ").append(flag).append(" ").append(value);
     } else {
-      std::fputs(
-          "usage: sim [--seeds N] [--first SEED] [--verbose]\n"
-          "           [--without read-stamps|epochs|leases|tail-retransmission|reverse-hold]\n",
-          stderr);
-      return 2;
+      return usage();
     }
   }
 
-  flowkeel::sim::Scenario::Totals totals;
-  for (uint64_t seed = first; seed < first + seeds; seed++) {
-    try {
-      flowkeel::sim::Scenario(seed, safeguards, verbose).run(totals);
-    } catch (const std::exception& violation) {
-      std::printf("seed %" PRIu64 ": %s\nreplay: %s --first %" PRIu64 " --verbose%s\n", seed,
-                  violation.what(), argv[0], seed, replay.c_str());
-      return 1;
-    }
+  if (options.mode == "chain") {
+    chain::Safeguards on;
+    return simulate<sim::Scenario>(argv[0], options, on,
+                                   {{"read-stamps", &on.read_stamps},
+                                    {"epochs", &on.epochs},
+                                    {"leases", &on.leases},
+                                    {"tail-retransmission", &on.tail_retransmission},
+                                    {"reverse-hold", &on.reverse_hold}});
   }
-  std::printf("%" PRIu64 " seeds, no violation: %zu packets delivered, %zu failovers, %zu planned moves\n",
-              seeds, totals.delivered, totals.failovers, totals.moves);
-  return 0;
+  if (options.mode != "rollback") return usage();
+  rollback::Safeguards on;
+  return simulate<sim::recovery::Scenario>(argv[0], options, on,
+                                           {{"vector-clocks", &on.vector_clocks},
+                                            {"watermarks", &on.watermarks},
+                                            {"tail-probes", &on.tail_probes},
+                                            {"first-snapshot", &on.first_snapshot},
+                                            {"pal-order", &journal_safeguards.order},
+                                            {"logged-values", &journal_safeguards.values}});
 }

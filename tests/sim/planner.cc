@@ -26,14 +26,6 @@ uint64_t Planner::lineage(size_t function, chain::Epoch term) const {
   return *--births_[function].upper_bound(term);
 }
 
-Server* Planner::running(const std::string& node) const {
-  const Layout::Node* listed = layout_.node(node);
-  Server* server = servers_[std::stoul(node.substr(1))].get();
-  return listed != nullptr && server != nullptr && server->identity().incarnation == listed->incarnation
-             ? server
-             : nullptr;
-}
-
 bool Planner::has_last_copy(const std::string& node) const {
   return std::ranges::any_of(layout_.groups, [&](const Layout::Group& group) {
     return group.head == node && std::ranges::all_of(group.members, &Layout::Member::learner);
@@ -203,20 +195,6 @@ void Planner::publish() {
     });
     send(*server, first ? 50 : world_.dice.between(100, 3'000));
   }
-}
-
-void Planner::send(Server& server, Micros delay) {
-  if (world_.dice.percent(layout_loss)) return;
-  if (world_.dice.percent(layout_loss)) delay += world_.dice.between(0, 150'000);
-  world_.after(delay, [weak = server.weak_from_this(), layout = layout_] {
-    auto target = weak.lock();
-    if (!target) return;
-    target->act([layout](chain::Node& node, Micros now) {
-      std::string refusal = node.set_layout(layout, now);
-      if (!refusal.empty() && layout.epoch > node.epoch())
-        throw Violation("a lawful layout was refused: " + refusal);
-    });
-  });
 }
 
 }  // namespace flowkeel::sim

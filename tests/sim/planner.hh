@@ -2,6 +2,7 @@
 // promotes at random, so it makes every layout that the real one could, and many that it would not.
 #pragma once
 
+#include "tests/sim/roster.hh"
 #include "tests/sim/server.hh"
 
 namespace flowkeel::sim {
@@ -23,7 +24,7 @@ class Planner {
   const chain::Layout& layout() const { return layout_; }
   uint64_t lineage(size_t function, chain::Epoch term) const;
   bool settled() const;
-  Server* running(const std::string& node) const;
+  Server* running(const std::string& node) const { return sim::running(servers_, layout_, node); }
 
   bool reachable = true;  // false: the controller is down
   unsigned layout_loss = 0;
@@ -39,7 +40,7 @@ class Planner {
   bool has_last_copy(const std::string& node) const;
   bool in_term(const std::string& node, size_t function) const;
   void publish();
-  void send(Server& server, Micros delay);
+  void send(Server& server, Micros delay) { send_layout(world_, server, layout_, delay, layout_loss); }
 
   World& world_;
   Servers& servers_;

@@ -23,6 +23,11 @@ Scenario::Scenario(uint64_t seed, chain::Safeguards safeguards, bool verbose)
   choose_chain(safeguards);
 }
 
+std::string Scenario::Totals::text() const {
+  return std::to_string(delivered) + " packets delivered, " + std::to_string(failovers) + " failovers, " +
+         std::to_string(moves) + " planned moves";
+}
+
 void Scenario::choose_chain(chain::Safeguards safeguards) {
   Dice& dice = world_.dice;
   chain::Settings& settings = around_.settings;
@@ -118,12 +123,8 @@ void Scenario::move_without_loss() {
 void Scenario::storm() {
   Dice& dice = world_.dice;
   World::Weather calm = world_.weather;
-  world_.weather.loss = dice.pick<unsigned>({0, 1, 10, 30});
-  world_.weather.duplication = dice.pick<unsigned>({0, 5});
-  world_.weather.reordering = dice.pick<unsigned>({0, 2, 20});
-  world_.weather.damage = dice.pick<unsigned>({0, 2});
+  world_.brew_storm();
   planner_->layout_loss = dice.pick<unsigned>({0, 10, 40});
-  world_.note("storm, loss " + std::to_string(world_.weather.loss));
   traffic_ = true;
   send_traffic();
   for (size_t faults = dice.between(4, 12); faults > 0; faults--) {
@@ -163,10 +164,6 @@ void Scenario::inject_fault() {
   Micros duration = dice.between(10'000, 190'000);
   std::string names =
       " n" + std::to_string(one) + " n" + std::to_string(pair.second) + " for " + std::to_string(duration);
-  auto cut_for_a_while = [&](std::set<std::pair<size_t, size_t>>& cuts, std::pair<size_t, size_t> which) {
-    cuts.insert(which);
-    world_.after(duration, [&cuts, which] { cuts.erase(which); });
-  };
   switch (dice.next() % 8) {
     case 0:
     case 1:
@@ -177,14 +174,15 @@ void Scenario::inject_fault() {
       return;
     case 3:
       world_.note("cut one way" + names);
-      return cut_for_a_while(world_.weather.cut, pair);
+      return world_.cut_for(duration, world_.weather.cut, pair);
     case 4:
       world_.note("cut both ways" + names);
-      cut_for_a_while(world_.weather.cut, {pair.second, pair.first});
-      return cut_for_a_while(world_.weather.cut, pair);
+      world_.cut_for(duration, world_.weather.cut, {pair.second, pair.first});
+      return world_.cut_for(duration, world_.weather.cut, pair);
     case 5:
       world_.note("cut the logs of the first of" + names);
-      for (size_t to = 0; to < servers_.size(); to++) cut_for_a_while(world_.weather.logs_cut, {one, to});
+      for (size_t to = 0; to < servers_.size(); to++)
+        world_.cut_for(duration, world_.weather.logs_cut, {one, to});
       if (dice.percent(50)) world_.after(duration / 2, [this, one] { crash(one); });
       return;
     case 6:

@@ -11,6 +11,8 @@ class Scenario {
     size_t delivered = 0;
     size_t failovers = 0;
     size_t moves = 0;
+
+    std::string text() const;
   };
 
   Scenario(uint64_t seed, chain::Safeguards safeguards, bool verbose);

@@ -24,6 +24,7 @@ void World::transmit(size_t from, size_t to, Bytes frame) {
   if (frame.size() - ether::kSize > weather.mtu || weather.cut.contains({from, to})) return;
   if ((frame[kFlags] & chain::FrameHeader::kCarriesLog) != 0) {
     if (weather.logs_cut.contains({from, to})) return;
+    if (weather.shard_logs_cut.contains({from, chain::Framing::shard_of(frame)})) return;
     if (weather.logs_to_lose > 0) {
       weather.logs_to_lose--;
       return;
@@ -37,6 +38,19 @@ void World::transmit(size_t from, size_t to, Bytes frame) {
     if (dice.percent(weather.reordering)) delay += dice.between(1, dice.percent(10) ? 100'000 : 2'000);
     after(delay, [this, to, bytes = std::move(bytes)] { deliver(to, bytes); });
   }
+}
+
+void World::cut_for(Micros duration, Cuts& cuts, std::pair<size_t, size_t> which) {
+  cuts.insert(which);
+  after(duration, [&cuts, which] { cuts.erase(which); });
+}
+
+void World::brew_storm() {
+  weather.loss = dice.pick<unsigned>({0, 1, 10, 30});
+  weather.duplication = dice.pick<unsigned>({0, 5});
+  weather.reordering = dice.pick<unsigned>({0, 2, 20});
+  weather.damage = dice.pick<unsigned>({0, 2});
+  note("storm, loss " + std::to_string(weather.loss));
 }
 
 void World::note(const std::string& what) const {

@@ -43,6 +43,8 @@ class Dice {
 
 class World {
  public:
+  using Cuts = std::set<std::pair<size_t, size_t>>;
+
   struct Weather {
     unsigned loss = 0;  // percentages
     unsigned duplication = 0;
@@ -50,8 +52,9 @@ class World {
     unsigned damage = 0;
     Micros delay = 100;
     size_t mtu = 9000;
-    std::set<std::pair<size_t, size_t>> cut;  // from, to
-    std::set<std::pair<size_t, size_t>> logs_cut;
+    Cuts cut;  // from, to
+    Cuts logs_cut;
+    Cuts shard_logs_cut;  // from, shard
     unsigned logs_to_lose = 0;
   };
 
@@ -62,6 +65,10 @@ class World {
   // Calls `check` after every event.
   void run_for(Micros duration, const std::function<void()>& check);
   void transmit(size_t from, size_t to, Bytes frame);
+  // Adds `which` to one of the weather's sets, for a while.
+  void cut_for(Micros duration, Cuts& cuts, std::pair<size_t, size_t> which);
+  // Chooses how badly the fabric treats frames.
+  void brew_storm();
   void note(const std::string& what) const;
 
   Dice dice;

@@ -37,6 +37,8 @@ class MasterShard final : private Journal::Waiter {
   // Whether work() should be called again before any frame is read.
   bool unfinished() const { return unfinished_; }
 
+  // Bytes of output that the logger has not acknowledged.
+  size_t unsent() const { return out_.size(); }
   Fault fault() const { return fault_; }
   // How much of the snapshot and the records has come.
   size_t recovery_bytes() const;

@@ -39,7 +39,7 @@ class Order {
 
   // For a seqlock's reader, which takes no lock. It passes all that it loads through observe(), the sequence
   // number included, and calls this once the read has proved valid.
-  inline void was_read();
+  [[nodiscard]] inline bool was_read();
 
  private:
   friend class Journal;
@@ -158,10 +158,11 @@ inline void Order::will_unlock() {
   if (current_journal != nullptr && --depth_ == 0) current_journal->release(*this);
 }
 
-inline void Order::was_read() {
+inline bool Order::was_read() {
   Journal* journal = current_journal;
-  if (journal == nullptr) return;
+  if (journal == nullptr) return true;
   journal->phase_ == Journal::Phase::kRecording ? journal->note(*this) : journal->follow_log();
+  return true;
 }
 
 template <class TryLock, class Lock>
