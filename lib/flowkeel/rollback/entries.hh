@@ -18,7 +18,7 @@ enum class Kind : uint8_t {
   kSweep,        // a StreamId: the pieces that follow will in time cover all of that state
   kCut,          // a Cut
   kAbout,        // the position of the input that is about to run, on its own
-  kReplayed,     // a Progress: the packets since the last transaction came from a replay
+  kUnrecorded,   // a Progress: it ends a transaction with no record, because it was replayed or could not be
   kCommit,       // a count, that many steps of a vector clock, and a record: the packets came from it
 };
 

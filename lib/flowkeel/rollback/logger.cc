@@ -41,7 +41,7 @@ void LoggerShard::pair(Pairing pairing, Micros now) {
   }
   archive_.discard_staged();
   releaser_.discard_held();
-  arrival_.steps = arrival_.cut = snapshots_ = 0;
+  arrival_.steps = arrival_.cut = arrival_.awaited_cut = snapshots_ = 0;
   output_.open(pairing, StreamId::kOutput, 0);
   read_ = packets_ = 0;
 
@@ -99,13 +99,12 @@ void LoggerShard::read_entry(const Entry& entry) {
       break;
     case Kind::kCut:
       archive_.stage(codec::read<Cut>(in));
-      arrival_.steps = archive_.staged()->progress.steps;
       arrival_.cut = archive_.staged()->number;
       break;
     case Kind::kAbout:
       input_.announced(in.get<Position>());
       break;
-    case Kind::kReplayed:
+    case Kind::kUnrecorded:
     case Kind::kCommit: {
       if (entry.kind == Kind::kCommit) in.take(in.get<uint8_t>() * sizeof(uint64_t));
       Bytes record = Reader(in).rest();
@@ -113,6 +112,8 @@ void LoggerShard::read_entry(const Entry& entry) {
       if (entry.kind == Kind::kCommit) {
         archive_.add_record(record);
         if (after.steps != arrival_.steps.load(std::memory_order_relaxed)) arrival_.steps = after.steps;
+      } else {
+        arrival_.awaited_cut = arrival_.cut + 1;
       }
       input_.ran(after.input);
       releaser_.hold({after.transaction, packets_, read_});
@@ -127,16 +128,18 @@ void LoggerShard::read_entry(const Entry& entry) {
 void LoggerShard::release(Micros now) {
   const Cut* cut = archive_.staged();
   bool whole = cut != nullptr && logger_.has_cut(cut->number);
-  releaser_.release(output_, whole || snapshots_ != 0);
+  uint64_t saved = whole ? cut->progress.transaction : 0;
+  releaser_.release(output_, saved);
   // Raised before it looks again, so that steps which arrive in between are not missed.
   if (bool waits = releaser_.first() != nullptr; waits != arrival_.waits.load(std::memory_order_relaxed)) {
     arrival_.waits = waits;
-    if (waits) releaser_.release(output_, whole || snapshots_ != 0);
+    if (waits) releaser_.release(output_, saved);
   }
   output_.drop_before(releaser_.first() != nullptr ? releaser_.first()->packets : packets_);
   if (!whole) return;
 
   releaser_.forget_up_to(cut->progress.transaction, snapshots_ == 0);
+  if (cut->progress.steps > arrival_.steps) arrival_.steps = cut->progress.steps;
   input_.drop_before(cut->progress.input);
   if (snapshots_ == 0 && number_ == 0) post_.host.wake_node();
   snapshots_ = cut->number;
@@ -153,7 +156,9 @@ void LoggerShard::work(chain::Link& master, bool pulse, Micros now) {
   if (!senders_[index(StreamId::kInput)].answered() && (pulse || !offered_)) master.send(offer_);
   offered_ = true;
   // The oldest transaction that waits anywhere needs only the first that each other shard has not released.
-  bool holds = snapshots_ != 0 && releaser_.first() != nullptr;
+  // One that waits for a snapshot needs all that there is, but then the master has stopped running input.
+  auto awaits_snapshot = [&](const Arrival& arrival) { return arrival.awaited_cut > snapshots_; };
+  bool holds = releaser_.first() != nullptr && std::ranges::none_of(logger_.arrivals_, awaits_snapshot);
   Position limit = output_.end() + 2 * tuning.window;
   output_.grant(master, holds ? std::min(limit, output_.begin() + tuning.hold_limit) : limit, pulse,
                 snapshots_);

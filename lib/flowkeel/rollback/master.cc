@@ -121,7 +121,7 @@ Micros Master::snapshot(Micros now) {
   stored_ = std::ranges::min_element(shards_, {}, &MasterShard::stored_)->stored_;
   if (!writing_) {
     if (stored_ < cuts_) return kNever;
-    bool urgent = needed_ > cuts_ || std::ranges::any_of(shards_, &MasterShard::log_is_long);
+    bool urgent = needed_ > cuts_ || std::ranges::any_of(shards_, &MasterShard::log_is_long_);
     if (!urgent && now < begun_at_ + interval_) return begun_at_ + interval_;
     begun_at_ = now;
     writing_ = true;

@@ -58,7 +58,8 @@ class Master {
   void serve(Micros now);
   Micros snapshot(Micros now);
   void cut();
-  void demand_snapshot() { needed_ = cuts_ + 1; }
+  // False if it had been demanded already.
+  bool demand_snapshot() { return needed_.exchange(cuts_ + 1) != cuts_ + 1; }
   uint64_t schema() const;
   std::unique_lock<std::recursive_mutex> turn();
   Millis time(Micros now) const {

@@ -22,7 +22,8 @@ void MasterShard::pair(bool keeps_state) {
   listens_ = keeps_state;
   out_ = {};
   sender_ = Sender(master_.pairing_, StreamId::kOutput, 0);
-  stored_ = suspect_until_ = logged_since_cut_ = 0;
+  stored_ = suspect_until_ = input_at_cut_ = recorded_since_cut_ = 0;
+  log_is_long_ = false;
   announced_ = false;
   snapshots_.start_over();
   if (keeps_state) return;
@@ -92,12 +93,16 @@ void MasterShard::serve() {
 // The caller holds the turn.
 bool MasterShard::may_run() {
   if (master_.phase() != Master::Phase::kServing) return false;
-  bool strayed = state_.take_stray_writes();
-  if (master_.shared_.take_stray_writes() || strayed) {
-    master_.demand_snapshot();
-    post_.host.wake_node();
-  }
-  return (master_.live() || !tuning_.safeguards.first_snapshot) && has_room();
+  // The logger has the records before the last cut too, until that snapshot is stored.
+  bool log_is_full = recorded_since_cut_ > tuning_.log_limit / 2;
+  return !strayed() && (master_.live() || !tuning_.safeguards.first_snapshot) && has_room() && !log_is_full;
+}
+
+// Every shard sees a stray write until the cut that saves it.
+bool MasterShard::strayed() {
+  if (!state_.has_stray_writes() && !master_.shared_.has_stray_writes()) return false;
+  if (master_.demand_snapshot()) post_.host.wake_node();
+  return true;
 }
 
 void MasterShard::run_input(bool pulse, Micros now) {
@@ -129,10 +134,7 @@ bool MasterShard::run_batch(Micros now) {
   announced_ = false;
   Position start = input.begin();
   Record::Cause side = gather(suspect ? 1 : tuning_.batch, std::min(input.end(), start + tuning_.window));
-  bool was_long = log_is_long();
-  logged_since_cut_ += input.begin() - start;
   commit({{}, master_.time(now), side}, {});
-  if (!was_long && log_is_long()) post_.host.wake_node();
   unfinished_ = Entry::read(input.bytes()).has_value();
   return true;
 }
@@ -212,10 +214,15 @@ void MasterShard::commit(Record record, Bytes argument) {
   journal_.begin_record();
   execute(record, argument);
   record.after = {transaction_, receiver(StreamId::kInput).begin(), journal_.steps()};
+  // It may have seen a stray write that was made while it ran.
+  if (strayed()) return Entry::add_value(out_, Kind::kUnrecorded, record.after);
   record.argument_size = argument.size();
   record.pals_size = journal_.pals().size();
   record.values_size = journal_.values().size();
-  logged_since_cut_ += record.size();
+  recorded_since_cut_ += record.size();
+  if (recorded_since_cut_ + (record.after.input - input_at_cut_) > tuning_.log_limit / 4 &&
+      !std::exchange(log_is_long_, true))
+    post_.host.wake_node();
 
   // Whatever the transaction came after has been counted by now. With no PAL it came after nothing new.
   size_t clocks = record.pals_size == 0 ? 0 : master_.journals_.size();
@@ -230,8 +237,6 @@ void MasterShard::commit(Record record, Bytes argument) {
 
 // While no input runs there is no latency to protect.
 size_t MasterShard::piece() const { return master_.live() ? tuning_.piece : 16 * tuning_.piece; }
-
-bool MasterShard::log_is_long() const { return logged_since_cut_ > tuning_.log_limit / 4; }
 
 // A piece goes with every batch, so that a snapshot ends under any load. More go only while few are in flight,
 // and one at a time, so that no packet waits long behind them.
@@ -248,7 +253,9 @@ void MasterShard::write_snapshot(bool after_batch) {
 void MasterShard::cut(Cut cut) {
   cut.progress = {transaction_, receiver(StreamId::kInput).begin(), journal_.steps()};
   Entry::add_value(out_, Kind::kCut, cut);
-  logged_since_cut_ = 0;
+  input_at_cut_ = cut.progress.input;
+  recorded_since_cut_ = 0;
+  log_is_long_ = false;
 }
 
 }  // namespace flowkeel::rollback

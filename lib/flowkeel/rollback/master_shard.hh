@@ -58,6 +58,7 @@ class MasterShard final : private Journal::Waiter {
   void run_input(bool pulse, Micros now);
   bool run_batch(Micros now);
   bool may_run();
+  bool strayed();
   bool perform(uint32_t input, Bytes argument, Micros now);
   // Makes packets of the next entries that are from one side, up to `most` of them and no further than `end`.
   Record::Cause gather(size_t most, Position end);
@@ -66,7 +67,6 @@ class MasterShard final : private Journal::Waiter {
 
   // Snapshots.
   size_t piece() const;
-  bool log_is_long() const;
   void write_snapshot(bool after_batch);
   void cut(Cut cut);
 
@@ -102,7 +102,9 @@ class MasterShard final : private Journal::Waiter {
   std::vector<chain::Packet> batch_;
   Position suspect_until_ = 0;
   bool announced_ = false;
-  size_t logged_since_cut_ = 0;
+  Position input_at_cut_ = 0;
+  size_t recorded_since_cut_ = 0;
+  bool log_is_long_ = false;  // enough to end the snapshot interval early
   bool unfinished_ = false;
 
   std::optional<Offer> offer_;

@@ -118,7 +118,7 @@ void MasterShard::replay_one(const Record& record) {
   execute(record, argument);
   in_transaction_ = false;
   if (!journal_.end_replay(record.after.steps)) replayed_.diverged++;
-  Entry::add_value(out_, Kind::kReplayed, Progress{transaction_, input.begin(), 0});
+  Entry::add_value(out_, Kind::kUnrecorded, Progress{transaction_, input.begin(), 0});
 }
 
 // From inside a transaction.

@@ -13,17 +13,18 @@ void for_each_packet(Bytes entries, Visit visit) {
 
 }  // namespace
 
-void Releaser::release(const Receiver& output, bool synced) {
+void Releaser::release(const Receiver& output, uint64_t saved) {
   for (; !held_.empty(); held_.pop_front()) {
     const Held& next = held_.front();
     Bytes packets = output.bytes_from(next.packets).first(next.closing - next.packets);
     Entry closing = *Entry::read(output.bytes_from(next.closing));
-    if (closing.kind == Kind::kReplayed && next.number <= watermark_ && tuning_.safeguards.watermarks) {
+    if (closing.kind == Kind::kUnrecorded && next.number <= watermark_ && tuning_.safeguards.watermarks) {
       suppress(next.number, packets);
       continue;
     }
-    if (!synced && tuning_.safeguards.first_snapshot) break;
-    if (closing.kind == Kind::kCommit && !has_pals(closing.body)) break;
+    bool repeatable =
+        closing.kind == Kind::kCommit ? has_pals(closing.body) : !tuning_.safeguards.first_snapshot;
+    if (!repeatable && next.number > saved) break;
     let_out(packets);
     watermark_ = next.number;
     digests_.push_back(hash_bytes(packets));

@@ -14,7 +14,8 @@ namespace flowkeel::rollback {
 struct alignas(64) Arrival {
   std::atomic<uint64_t> steps = 0;
   std::atomic<uint64_t> cut = 0;
-  std::atomic<bool> waits = false;  // wake it when another shard has more steps
+  std::atomic<uint64_t> awaited_cut = 0;  // by a transaction that has no record
+  std::atomic<bool> waits = false;        // wake it when another shard has more steps
 };
 
 // Is shown a packet that is not sent on. May be empty.
@@ -32,7 +33,7 @@ class Releaser {
   struct Held {
     uint64_t number;
     Position packets;  // up to `closing`
-    Position closing;  // its kCommit or kReplayed entry
+    Position closing;  // its kCommit or kUnrecorded entry
   };
 
   Releaser(const Tuning& tuning, std::span<const Arrival> arrivals, chain::Host& host, DropCounters& drops,
@@ -42,8 +43,8 @@ class Releaser {
   void hold(const Held& transaction) { held_.push_back(transaction); }
   // Null if nothing waits.
   const Held* first() const { return held_.empty() ? nullptr : &held_.front(); }
-  // `synced`: a snapshot of this pairing is stored. Until then, the log is that of the master before.
-  void release(const Receiver& output, bool synced);
+  // A snapshot that is here whole has the transactions up to `saved`, so those need no replay.
+  void release(const Receiver& output, uint64_t saved);
   // A snapshot after `transaction` is stored, and all before it are released.
   void forget_up_to(uint64_t transaction, bool first_of_pairing);
   // For a new master, which makes them again.

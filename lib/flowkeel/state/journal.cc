@@ -95,6 +95,21 @@ void Journal::await(Order& order) {
   contended_ = nullptr;
 }
 
+// An attempt never waits for a holder. It may be out of the locks' order, and once the log has ended nothing else
+// keeps that from being a deadlock.
+bool Journal::claim(Order& order) {
+  Journal* holder = order.holder_.load(std::memory_order_acquire);
+  bool taken = holder == nullptr || holder == this;
+  observe(&taken, sizeof taken);
+  if (phase_ == Phase::kReplaying && !taken) return false;
+  if (holder == this) return true;
+  follow_log();
+  Journal* none = nullptr;
+  if (order.holder_.compare_exchange_strong(none, this, std::memory_order_acquire)) return true;
+  waiter_->yield();
+  return false;
+}
+
 void Journal::release(Order& order) {
   if (phase_ != Phase::kRecording) {
     order.holder_.store(nullptr, std::memory_order_release);

@@ -38,7 +38,8 @@ class Order {
   bool attempt(TryLock try_lock, Lock lock);
 
   // For a seqlock's reader, which takes no lock. It passes all that it loads through observe(), the sequence
-  // number included, and calls this once the read has proved valid.
+  // number included, and calls this once the read has proved valid. False if it must read again all the same: a
+  // replay has lost the write that it saw.
   [[nodiscard]] inline bool was_read();
 
  private:
@@ -102,6 +103,7 @@ class alignas(64) Journal {
   using Mark = uint64_t;  // a step, and the shard in its low bits
 
   void await(Order& order);
+  bool claim(Order& order);
   void note(const Order& order);
   void follow_log();
   void release(Order& order);
@@ -161,8 +163,10 @@ inline void Order::will_unlock() {
 inline bool Order::was_read() {
   Journal* journal = current_journal;
   if (journal == nullptr) return true;
-  journal->phase_ == Journal::Phase::kRecording ? journal->note(*this) : journal->follow_log();
-  return true;
+  if (journal->phase_ == Journal::Phase::kRecording) journal->note(*this);
+  if (journal->phase_ != Journal::Phase::kReplaying) return true;
+  journal->follow_log();
+  return journal->phase_ == Journal::Phase::kReplaying;
 }
 
 template <class TryLock, class Lock>
@@ -170,13 +174,7 @@ bool Order::attempt(TryLock try_lock, Lock lock) {
   if (current_journal == nullptr || current_journal->phase_ == Journal::Phase::kRecording) {
     if (!observed(try_lock())) return false;
   } else {
-    // With no log to go by, a lock that is held is refused: waiting for it could deadlock.
-    Journal* holder = holder_.load(std::memory_order_acquire);
-    if (!observed(holder == nullptr || holder == current_journal)) {
-      if (!replaying()) current_journal->waiter_->yield();
-      return false;
-    }
-    will_lock();
+    if (!current_journal->claim(*this)) return false;
     lock();
   }
   locked();

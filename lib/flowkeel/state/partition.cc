@@ -42,7 +42,7 @@ void Partition::make_repeatable() {
 bool Partition::take_stray_writes() {
   bool strayed = strayed_.load(std::memory_order_relaxed) && strayed_.exchange(false);
   if (!depended()) return strayed;
-  begin_transaction();
+  end_transaction();
   return true;
 }
 

@@ -109,8 +109,8 @@ class alignas(64) Partition {
   // True under rollback recovery. Nothing is stamped then, and threads may run at once: an object that has a lock
   // of its own must not call the functions that keep stamps.
   bool repeatable() const { return repeatable_; }
-  // For such an object, when it was written outside any transaction. No replay would repeat that, so no more input
-  // runs until a snapshot is stored.
+  // For such an object, when it was written outside any transaction, and before its lock is given up. No replay would
+  // repeat that, so no more input runs, and nothing that may have seen it leaves, until a snapshot is stored.
   void note_stray_write() { strayed_.store(true, std::memory_order_release); }
 
   // Notes that the packets in hand read something whose last write returned `written`.
@@ -136,7 +136,8 @@ class alignas(64) Partition {
   void add(std::string name, Object& object);
   void set_mode(Mode mode);
   void make_repeatable();
-  // Whether anything has been written since the last transaction or the last call.
+  // Whether anything has been written outside a transaction since they were last taken. Call these between two.
+  bool has_stray_writes() const { return strayed_.load(std::memory_order_acquire) || depended(); }
   bool take_stray_writes();
   void resume();
   void begin_transaction() { stamp_ = taken_ = 0; }
