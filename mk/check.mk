@@ -19,10 +19,13 @@ $(SIMULATOR): $(call objects,tests/sim) $(LIBRARY)
 	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $(filter %.o,$^) $(USE_LIBRARY) -o $@
 
 # Ten parts, so that make -j runs them side by side.
-simulate: $(addprefix simulate/,0 1 2 3 4 5 6 7 8 9)
+simulate: $(foreach part,0 1 2 3 4 5 6 7 8 9,simulate/$(part) simulate-rollback/$(part))
 
 simulate/%: $(SIMULATOR)
 	$(SIMULATOR) --first $*0001 --seeds 10000
+
+simulate-rollback/%: $(SIMULATOR)
+	$(SIMULATOR) --mode rollback --first $*0001 --seeds 5000
 
 test: all unit-tests
 	$(UNIT_TESTS) --gtest_brief=1
@@ -49,6 +52,7 @@ sanitize-address: all
 	+$(call sanitized,asan,address$(comma)undefined) driver unit-tests
 	$(BUILD)/asan/tests/unit --gtest_brief=1
 	$(BUILD)/asan/tests/sim --seeds 300
+	$(BUILD)/asan/tests/sim --mode rollback --seeds 300
 	$(call under,asan,UBSAN_OPTIONS=log_path=$(abspath $(BUILD))/asan/report ASAN_OPTIONS,$(SANITIZED_TESTS))
 
 sanitize-thread: all

@@ -1,9 +1,14 @@
-"""The chain simulator: no seed violates an invariant, and every safeguard is needed."""
+"""The simulator: no seed violates an invariant, and every safeguard is needed."""
 
 import re
 import subprocess
 
 import pytest
+
+SAFEGUARDS = {
+    "chain": ["read-stamps", "epochs", "leases", "tail-retransmission", "reverse-hold"],
+    "rollback": ["vector-clocks", "watermarks", "tail-probes", "first-snapshot", "pal-order", "logged-values"],
+}
 
 
 @pytest.fixture
@@ -23,11 +28,21 @@ def test_a_thousand_seeds_hold(simulate):
     assert packets > 100_000
 
 
+def test_rollback_holds_through_lost_pals_and_crashes_in_recovery(simulate):
+    result = simulate("--mode", "rollback", "--seeds", 400)
+    assert result.returncode == 0, result.stdout
+    counts = {what: int(count) for count, what in re.findall(r"(\d+) ([a-zA-Z ]+)", result.stdout)}
+    assert counts["packets released"] > 100_000
+    assert counts["duplicates suppressed"] > 10_000
+    for fault in ("restoring", "replaying", "snapshotting", "batches cut short by lost PALs", "logger crashes"):
+        assert counts[fault] > 40, fault
+
+
 @pytest.mark.parametrize(
-    "safeguard", ["read-stamps", "epochs", "leases", "tail-retransmission", "reverse-hold"]
+    ("mode", "safeguard"), [(mode, name) for mode, names in SAFEGUARDS.items() for name in names]
 )
-def test_a_missing_safeguard_is_caught_and_its_seed_replays(simulate, safeguard):
-    result = simulate("--seeds", 1000, "--without", safeguard)
+def test_a_missing_safeguard_is_caught_and_its_seed_replays(simulate, mode, safeguard):
+    result = simulate("--mode", mode, "--seeds", 1000, "--without", safeguard)
     assert result.returncode == 1
     violation, replay = result.stdout.splitlines()
 
@@ -36,7 +51,7 @@ def test_a_missing_safeguard_is_caught_and_its_seed_replays(simulate, safeguard)
     assert violation in again.stdout.splitlines()
 
     seed = re.match(r"seed (\d+):", violation)[1]
-    assert simulate("--first", seed).returncode == 0
+    assert simulate("--mode", mode, "--first", seed).returncode == 0
 
 
 def test_a_duplicate_frame_is_refused_after_its_sender_is_admitted_again(simulate):
