@@ -7,6 +7,7 @@
 #include <flowkeel/net/headers.hh>
 
 #include <algorithm>
+#include <utility>
 
 namespace flowkeel {
 namespace {
