@@ -12,6 +12,15 @@ Element::~Element() {
 void* Element::cast(const char* name) { return strcmp(name, class_name()) == 0 ? this : nullptr; }
 void* Element::port_cast(bool, int, const char* name) { return cast(name); }
 int Element::configure(Vector<String>& conf, ErrorHandler* errh) { return Args(conf, this, errh).complete(); }
+
+int Element::reconfigure(const String& configuration, ErrorHandler* errh) {
+  Vector<String> conf;
+  cp_argvec(configuration, conf);
+  if (live_reconfigure(conf, errh) < 0) return ErrorHandler::error_result;
+  _configuration = configuration;
+  return 0;
+}
+
 String Element::declaration() const { return _name + " :: " + class_name(); }
 Master* Element::master() const { return _router->master(); }
 

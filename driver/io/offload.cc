@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "driver/api/checksum.hh"
+#include <flowkeel/net/checksum.hh>
 
 namespace flowkeel::driver {
 namespace {
@@ -20,7 +20,7 @@ void store16(unsigned char* at, size_t value) {
 
 /// Zero means "no checksum" to UDP (RFC 768), so there it is sent as all ones.
 void store_checksum(unsigned char* at, uint64_t sum, bool udp) {
-  uint16_t checksum = ~fold_sum(sum);
+  uint16_t checksum = ~fold(sum);
   if (udp && !checksum) checksum = 0xFFFF;
   memcpy(at, &checksum, sizeof checksum);
 }
@@ -64,7 +64,7 @@ void finish_segment(WritablePacket* segment, const FrameLayout& layout, unsigned
     store16(ip + 2, segment->length() - layout.network);
     store16(ip + 4, load16(ip + 4) + index);
     store16(ip + 10, 0);
-    store_checksum(ip + 10, sum_words(ip, transport - ip), false);
+    store_checksum(ip + 10, sum_words({ip, transport}), false);
   }
   if (layout.tcp) {
     const uint32_t sequence = (uint32_t{load16(transport + 4)} << 16 | load16(transport + 6)) + offset;
@@ -76,9 +76,9 @@ void finish_segment(WritablePacket* segment, const FrameLayout& layout, unsigned
   }
   unsigned char* checksum = transport + (layout.tcp ? tcp_checksum_offset : udp_checksum_offset);
   store16(checksum, 0);
-  const uint64_t pseudo_header = (layout.ipv6 ? sum_words(ip + 8, 32) : sum_words(ip + 12, 8)) +
+  const uint64_t pseudo_header = (layout.ipv6 ? sum_words({ip + 8, 32}) : sum_words({ip + 12, 8})) +
                                  htons(layout.tcp ? IP_PROTO_TCP : IP_PROTO_UDP) + htons(transport_length);
-  store_checksum(checksum, pseudo_header + sum_words(transport, transport_length), !layout.tcp);
+  store_checksum(checksum, pseudo_header + sum_words({transport, transport_length}), !layout.tcp);
 }
 
 bool segment_frame(std::span<const unsigned char> frame, const OffloadHeader& offload, uint32_t headroom,
@@ -117,9 +117,10 @@ bool make_wire_frames(std::span<const unsigned char> frame, const OffloadHeader&
   if (!packet) return false;
   // The field already holds the sum of the pseudo-header.
   if (unfinished)
-    store_checksum(packet->data() + field,
-                   sum_words(packet->data() + offload.checksum_start, frame.size() - offload.checksum_start),
-                   offload.checksum_offset == udp_checksum_offset);
+    store_checksum(
+        packet->data() + field,
+        sum_words({packet->data() + offload.checksum_start, frame.size() - offload.checksum_start}),
+        offload.checksum_offset == udp_checksum_offset);
   frames.append(packet);
   return true;
 }

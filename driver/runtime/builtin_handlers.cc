@@ -60,6 +60,10 @@ void add_element_handlers(Element* element) {
   element->add_read_handler("name", [](Element* e, void*) { return e->name(); });
   element->add_read_handler("class", [](Element* e, void*) { return String(e->class_name()); });
   element->add_read_handler("config", [](Element* e, void*) { return e->configuration(); });
+  if (element->can_live_reconfigure())
+    element->add_write_handler("config", [](const String& text, Element* e, void*, ErrorHandler* errh) {
+      return e->reconfigure(text, errh);
+    });
   element->add_read_handler("ports", read_ports);
   element->add_read_handler("handlers", read_handlers);
 }

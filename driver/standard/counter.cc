@@ -1,22 +1,51 @@
 /*
 =c
-Counter([I<keywords> COUNT_CALL, BYTE_COUNT_CALL])
+Counter([keywords])
+
+=s counters
+counts packets and bytes
 
 =d
-Counts the packets and bytes that pass. Only one thread at a time may send packets through it.
+Counts the packets and bytes that pass. Any number of threads may share it, though a call may then come a few
+packets late. A hot-swap keeps the counts.
 
-=item COUNT_CALL, BYTE_COUNT_CALL
-`N HANDLER [VALUE]': call the write handler once the count reaches N, before that packet is emitted.
+Keywords:
 
-=h count, byte_count r
-=h rate, byte_rate, bit_rate r
-Per second, averaged over about the last second.
-=h reset, reset_counts w
-=h count_call, byte_count_call w
+  COUNT_CALL       'N HANDLER [VALUE]': call that write handler once the count reaches N, before the packet goes on.
+  BYTE_COUNT_CALL  The same for the byte count.
+
+=h count r
+
+=h byte_count r
+
+=h rate r
+Packets a second, averaged over about the last second.
+
+=h byte_rate r
+
+=h bit_rate r
+
+=h reset w
+Clears the counts and rates.
+
+=h reset_counts w
+The same.
+
+=h count_call w
+Takes a new COUNT_CALL. Without a handler, the former one stays.
+
+=h byte_count_call w
+The same for BYTE_COUNT_CALL.
+
+=e
+  InfiniteSource -> Counter(COUNT_CALL 100 stop) -> Discard;
 */
 #include <click/handlercall.hh>
+#include <click/master.hh>
 #include <cmath>
 
+#include "driver/runtime/optional_lock.hh"
+#include "driver/standard/batches.hh"
 #include "driver/standard/setting.hh"
 
 namespace flowkeel::driver {
@@ -34,10 +63,10 @@ struct Tally {
 
   bool reaches_threshold(uint64_t more) const { return total + more >= threshold && !called; }
 
-  void call_if_due() {
-    if (likely(!reaches_threshold(0))) return;
-    called = true;
-    call.call_write(ErrorHandler::default_handler());
+  /// Returns whether the call is now due, which it is only once.
+  bool add(uint64_t more) {
+    total += more;
+    return unlikely(reaches_threshold(0)) && (called = true);
   }
 
   /// `N [HANDLER [VALUE]]`. Without a handler, the former one stays.
@@ -55,6 +84,7 @@ class Counter final : public Element {
   const char* port_count() const override { return PORTS_1_1; }
 
   int configure(Vector<String>& conf, ErrorHandler* errh) override {
+    _lock.enable(master()->nthreads() > 1);
     String count_call, byte_call;
     if (Args(conf, this, errh)
             .read("COUNT_CALL", AnyArg(), count_call)
@@ -86,9 +116,18 @@ class Counter final : public Element {
     return 0;
   }
 
+  void take_state(Element* element, ErrorHandler*) override {
+    auto* old = static_cast<Counter*>(element->cast(class_name()));
+    if (!old) return;
+    for (const auto& [tally, former] : {std::pair{&_packets, &old->_packets}, {&_bytes, &old->_bytes}}) {
+      tally->total = tally->averaged = former->total;
+      tally->called = former->called && former->threshold == tally->threshold;
+    }
+  }
+
   void push_batch(int, PacketBatch* batch) override {
     const uint64_t bytes = bytes_in(batch);
-    if (likely(!_packets.reaches_threshold(batch->count()) && !_bytes.reaches_threshold(bytes))) {
+    if (likely(!reaches_threshold(batch->count(), bytes))) {
       count(batch->count(), bytes);
       return output(0).push_batch(batch);
     }
@@ -99,20 +138,14 @@ class Counter final : public Element {
   }
 
   PacketBatch* pull_batch(int, unsigned max) override {
-    const auto armed = [](const Tally& tally) { return tally.call && !tally.called; };
-    PacketBatch* batch = input(0).pull_batch(armed(_packets) || armed(_bytes) ? 1 : max);
+    constexpr uint64_t longest_packet = 1 << 24;
+    PacketBatch* batch = input(0).pull_batch(reaches_threshold(max, max * longest_packet) ? 1 : max);
     if (batch) count(batch->count(), bytes_in(batch));
     return batch;
   }
 
  private:
   static constexpr Timestamp averaging_step = Timestamp::make_msec(10);
-
-  static uint64_t bytes_in(PacketBatch* batch) {
-    uint64_t bytes = 0;
-    FOR_EACH_PACKET (batch, packet) bytes += packet->length();
-    return bytes;
-  }
 
   static int write_call(const String& text, Element* counter, void* target, ErrorHandler* errh) {
     Tally changed = *static_cast<Tally*>(target);
@@ -121,12 +154,23 @@ class Counter final : public Element {
     return 0;
   }
 
+  bool reaches_threshold(uint64_t packets, uint64_t bytes) {
+    if (likely(!_packets.call && !_bytes.call)) return false;
+    const OptionalLock::Guard guard(_lock);
+    return _packets.reaches_threshold(packets) || _bytes.reaches_threshold(bytes);
+  }
+
   void count(uint64_t packets, uint64_t bytes) {
-    update_rates();
-    _packets.total += packets;
-    _bytes.total += bytes;
-    _packets.call_if_due();
-    _bytes.call_if_due();
+    bool packets_due = false, bytes_due = false;
+    {
+      const OptionalLock::Guard guard(_lock);
+      update_rates();
+      packets_due = _packets.add(packets);
+      bytes_due = _bytes.add(bytes);
+    }
+    // A handler waits for the other threads, so the lock must be free.
+    if (packets_due) _packets.call.call_write(ErrorHandler::default_handler());
+    if (bytes_due) _bytes.call.call_write(ErrorHandler::default_handler());
   }
 
   void update_rates() {
@@ -161,6 +205,7 @@ class Counter final : public Element {
     _averaged_at = Timestamp::recent_steady();
   }
 
+  OptionalLock _lock;
   Tally _packets, _bytes;
   Timestamp _averaged_at;
   double _weight = 0;

@@ -1,14 +1,30 @@
 /*
 =c
-Discard([I<keywords> ACTIVE, BURST])
+Discard([keywords])
+
+=s basicsources
+frees packets
 
 =d
-Frees every packet. On a pull input it pulls BURST packets at a time (default 32) while ACTIVE (default true).
+Frees every packet. If its input is pull, it pulls whenever there are packets.
+
+Keywords:
+
+  ACTIVE  If false, it does not pull. Default true.
+  BURST   Packets to pull in one turn, of which at most 1024 count; 0 means that many. Default 32.
 
 =h count r
+Packets freed.
+
 =h reset_counts w
+
 =h active rw
+Only with a pull input.
+
+=e
+  InfiniteSource(LIMIT 10, STOP true) -> Discard;
 */
+#include "driver/standard/batches.hh"
 #include "driver/standard/drain.hh"
 #include "driver/standard/setting.hh"
 
@@ -21,11 +37,8 @@ class Discard final : public Drain {
   const char* port_count() const override { return PORTS_1_0; }
 
   int configure(Vector<String>& conf, ErrorHandler* errh) override {
-    if (Args(conf, this, errh)
-            .read("ACTIVE", _active)
-            .read("BURST", BoundedIntArg(1, 1024), _burst)
-            .complete() < 0)
-      return -1;
+    if (Args(conf, this, errh).read("ACTIVE", _active).read("BURST", _burst).complete() < 0) return -1;
+    if (_burst == 0 || _burst > longest_turn) _burst = longest_turn;
     return _active || input_is_pull(0) ? 0 : errh->error("ACTIVE false needs a pull input");
   }
 
@@ -36,7 +49,7 @@ class Discard final : public Drain {
   }
 
   void push_batch(int, PacketBatch* batch) override {
-    _count += batch->count();
+    count_up(_count, batch->count());
     batch->kill();
   }
 

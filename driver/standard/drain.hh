@@ -25,7 +25,7 @@ class Drain : public Element {
   }
 
  protected:
-  static constexpr unsigned default_burst = 32;
+  static constexpr unsigned default_burst = 32, longest_turn = 1024;
   /// How many packets to pull now. After 0, the task sleeps until it is rescheduled.
   virtual unsigned appetite() { return default_burst; }
 

@@ -2,8 +2,14 @@
 =c
 Idle
 
+=s basicsources
+ties off unused ports
+
 =d
-Ties off unused ports. It has any number of inputs and outputs, frees what it is pushed, and emits nothing.
+Has any number of inputs and outputs, frees what it is pushed, and emits nothing. Tasks that pull from it sleep.
+
+=e
+  Idle -> Queue -> Idle;
 */
 #include <click/notifier.hh>
 

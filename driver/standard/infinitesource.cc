@@ -1,23 +1,44 @@
 /*
 =c
-InfiniteSource([DATA, LIMIT, BURST, ACTIVE, I<keywords>])
+InfiniteSource([DATA, LIMIT, BURST, ACTIVE, keywords])
+
+=s basicsources
+emits one packet again and again
 
 =d
-Emits packets that hold DATA as fast as it can, BURST at a time (default 1), while ACTIVE (default true). It ends
-after LIMIT packets unless that is negative, the default. It pauses while the queues that it feeds are full.
+Emits copies of a packet as fast as it can, or whenever it is pulled. It pauses while the queues that it feeds are
+full.
 
-=item LENGTH
-Repeat or cut DATA to this length.
+Keywords:
 
-=item STOP, END_CALL
-At the end, stop the driver, or call this write handler.
-
-=item TIMESTAMP
-Set the timestamp annotation. Default true.
+  DATA       The packet's bytes. By default, a text of more than 64.
+  BURST      Packets to push in one turn, up to 8192. Default 1.
+  LIMIT      End after this many packets, unless it is negative. Default -1.
+  ACTIVE     If false, emit nothing. Default true.
+  LENGTH     Repeat or cut DATA to this length, at most 1 MiB.
+  DATASIZE   An older name for LENGTH.
+  STOP       At the end, stop the driver. Default false.
+  END_CALL   At the end, call this write handler. Not with STOP.
+  TIMESTAMP  Set the timestamp annotation. Default true.
 
 =h count r
+Packets emitted.
+
 =h reset w
-=h data, length, limit, burst, active rw
+Clears the count, so that LIMIT more are emitted.
+
+=h data rw
+
+=h length rw
+
+=h limit rw
+
+=h active rw
+
+=h burst rw
+
+=e
+  InfiniteSource(\<0800>, LIMIT 5, STOP true) -> Print -> Discard;
 */
 #include "driver/standard/repeating_source.hh"
 

@@ -2,8 +2,14 @@
 =c
 Null
 
+=s basictransfer
+does nothing
+
 =d
 Passes packets on unchanged.
+
+=e
+  Idle -> Null -> Discard;
 */
 #include <click/element.hh>
 

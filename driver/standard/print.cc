@@ -1,24 +1,32 @@
 /*
 =c
-Print([LABEL, MAXLENGTH, I<keywords>])
+Print([LABEL, MAXLENGTH, keywords])
+
+=s debugging
+prints packets' bytes
 
 =d
-Prints each packet's length and first MAXLENGTH bytes (default 24; all if negative) on standard error.
+Prints each packet's length and first bytes on standard error, and passes it on.
 
-=item CONTENTS
-HEX (the default), ASCII or NONE.
+Keywords:
 
-=item TIMESTAMP, PRINTANNO, HEADROOM
-Also print the timestamp, the annotation bytes, or the headroom and tailroom. Default false.
-
-=item ACTIVE
-Default true.
+  LABEL      Text to start each line with.
+  MAXLENGTH  How many bytes to show; all if negative. Default 24.
+  CONTENTS   'HEX', 'ASCII' or 'NONE'. Default 'HEX'.
+  TIMESTAMP  Show the timestamp. Default false.
+  PRINTANNO  Show the annotation bytes. Default false.
+  HEADROOM   Show the headroom and tailroom. Default false.
+  ACTIVE     If false, print nothing. Default true.
 
 =h active rw
+
+=h config rw
+Writing replaces all the arguments.
+
+=e
+  InfiniteSource(LIMIT 1, STOP true) -> Print(sent, CONTENTS ASCII) -> Discard;
 */
-#include <click/args.hh>
-#include <click/element.hh>
-#include <click/straccum.hh>
+#include "driver/standard/printer.hh"
 
 namespace flowkeel::driver {
 namespace {
@@ -27,60 +35,60 @@ class Print final : public Element {
  public:
   const char* class_name() const override { return "Print"; }
   const char* port_count() const override { return PORTS_1_1; }
+  bool can_live_reconfigure() const override { return true; }
 
   int configure(Vector<String>& conf, ErrorHandler* errh) override {
+    Settings given;
     if (Args(conf, this, errh)
-            .read_p("LABEL", _label)
-            .read_p("MAXLENGTH", _max_length)
-            .read("CONTENTS", WordArg(), _contents)
-            .read("TIMESTAMP", _timestamp)
-            .read("PRINTANNO", _annotations)
-            .read("HEADROOM", _headroom)
-            .read("ACTIVE", _active)
+            .read_p("LABEL", given.label)
+            .read_p("MAXLENGTH", given.max_length)
+            .read("CONTENTS", ContentsArg(), given.contents)
+            .read("TIMESTAMP", given.timestamp)
+            .read("PRINTANNO", given.annotations)
+            .read("HEADROOM", given.headroom)
+            .read("ACTIVE", given.active)
             .complete() < 0)
       return -1;
-    if (bool shown = false; BoolArg::parse(_contents, shown)) _contents = shown ? "HEX" : "NONE";
-    _contents = _contents.upper();
-    if (_contents == "HEX" || _contents == "ASCII" || _contents == "NONE") return 0;
-    return errh->error("CONTENTS: expected HEX, ASCII or NONE, not '%s'", _contents.c_str());
+    _settings = given;
+    return 0;
   }
 
-  void add_handlers() override { add_data_handlers("active", Handler::f_read | Handler::f_write, &_active); }
+  void add_handlers() override {
+    add_data_handlers("active", Handler::f_read | Handler::f_write, &_settings.active);
+  }
 
-  Packet* simple_action(Packet* packet) override {
-    if (!_active) return packet;
-    StringAccum line;
-    if (_label) line << _label << ": ";
-    if (_timestamp) line << packet->timestamp_anno() << ": ";
-    line.snprintf(10, "%4u", packet->length());
-    if (_headroom) line << " (h" << packet->headroom() << " t" << packet->tailroom() << ')';
-    if (_annotations) {
-      line << " | ";
-      for (int i = 0; i < Packet::anno_size; ++i) line.snprintf(2, "%02x", packet->anno_u8(i));
-    }
-    if (_contents != "NONE" && _max_length) append_contents(line << " | ", *packet);
-    click_chatter("%s", line.c_str());
-    return packet;
+  PacketBatch* simple_action_batch(PacketBatch* batch) override {
+    if (_settings.active)
+      FOR_EACH_PACKET (batch, packet) print(*packet);
+    return batch;
   }
 
  private:
-  void append_contents(StringAccum& line, const Packet& packet) const {
-    const bool hex = _contents == "HEX";
-    const uint32_t length =
-        _max_length < 0 ? packet.length() : std::min<uint32_t>(packet.length(), _max_length);
-    for (uint32_t i = 0; i < length; ++i) {
-      const unsigned char byte = packet.data()[i];
-      if (hex ? i && i % 4 == 0 : i % 8 == 0) line << ' ';
-      if (hex)
-        line.snprintf(2, "%02x", byte);
-      else
-        line << (byte < ' ' || byte > '~' ? '.' : static_cast<char>(byte));
+  struct Settings {
+    String label;
+    int max_length = 24;
+    Contents contents = Contents::hex;
+    bool timestamp = false, annotations = false, headroom = false, active = true;
+  };
+
+  void print(const Packet& packet) const {
+    StringAccum line;
+    if (_settings.label) line << _settings.label << ": ";
+    if (_settings.timestamp) line << packet.timestamp_anno() << ": ";
+    line.snprintf(10, "%4u", packet.length());
+    if (_settings.headroom) line << " (h" << packet.headroom() << " t" << packet.tailroom() << ')';
+    if (_settings.annotations) {
+      line << " | ";
+      for (int i = 0; i < Packet::anno_size; ++i) line.snprintf(2, "%02x", packet.anno_u8(i));
     }
+    if (_settings.contents != Contents::none && _settings.max_length && packet.length()) {
+      line << (_settings.contents == Contents::hex ? " | " : " |  ");
+      append_contents(line, {packet.data(), packet.length()}, _settings.max_length, _settings.contents, " ");
+    }
+    click_chatter("%s", line.c_str());
   }
 
-  String _label, _contents = "HEX";
-  int _max_length = 24;
-  bool _timestamp = false, _annotations = false, _headroom = false, _active = true;
+  Settings _settings;
 };
 
 EXPORT_ELEMENT(Print)

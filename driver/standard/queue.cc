@@ -2,20 +2,42 @@
 =c
 Queue([CAPACITY])
 
-=d
-Holds up to CAPACITY packets (default 1000) until they are pulled, first in, first out. Packets that do not fit
-leave by output 1, or are freed. Any number of threads may push and pull.
+=s storage
+holds packets until they are pulled
 
-Tasks that pull from it sleep while it is empty, and sources that feed it pause while it is full.
+=d
+Holds packets, first in, first out. Those that do not fit leave by output 1, or are freed. Any number of threads
+may push and pull. Tasks that pull from it sleep while it is empty, and sources that feed it pause while it is full.
+
+A hot-swap keeps the packets, as far as the new capacity allows. A failover does not.
+
+Keywords:
+
+  CAPACITY  In packets. Default 1000.
 
 =h length r
+Packets held.
+
 =h highwater_length r
+The most that were ever held.
+
 =h drops r
+Packets that did not fit.
+
 =h capacity rw
 Lowering it drops the newest packets that no longer fit.
+
 =h reset_counts w
+Clears `drops' and `highwater_length'.
+
 =h reset w
 Frees the packets held.
+
+=h config rw
+Writing sets the capacity.
+
+=e
+  Idle -> Queue(64) -> Discard;
 */
 #include <click/master.hh>
 #include <click/notifier.hh>
@@ -39,7 +61,19 @@ class Queue final : public Element {
 
   int configure(Vector<String>& conf, ErrorHandler* errh) override {
     _lock.enable(master()->nthreads() > 1);
-    return Args(conf, this, errh).read_p("CAPACITY", _capacity).complete();
+    if (Args(conf, this, errh).read_or_set_p("CAPACITY", _capacity, 1000).complete() < 0) return -1;
+    resize();
+    return 0;
+  }
+  bool can_live_reconfigure() const override { return true; }
+
+  void take_state(Element* element, ErrorHandler*) override {
+    auto* old = static_cast<Queue*>(element->cast(class_name()));
+    if (!old) return;
+    _drops = old->_drops;
+    _highwater = old->_highwater;
+    PacketBatch* waiting = std::exchange(old->_packets, nullptr);
+    if (PacketBatch* overflow = waiting ? enqueue(waiting) : nullptr) overflow->kill();
   }
 
   void add_handlers() override {
@@ -117,7 +151,7 @@ class Queue final : public Element {
 
   OptionalLock _lock;
   PacketBatch* _packets = nullptr;
-  unsigned _capacity = 1000, _highwater = 0;
+  unsigned _capacity = 0, _highwater = 0;
   uint64_t _drops = 0;
   ActiveNotifier _nonempty, _nonfull;
 };

@@ -1,20 +1,45 @@
 /*
 =c
-RatedSource([DATA, RATE, LIMIT, ACTIVE, I<keywords>])
+RatedSource([DATA, RATE, LIMIT, ACTIVE, keywords])
+
+=s basicsources
+emits one packet at a steady rate
 
 =d
-Like InfiniteSource, but emits RATE packets a second (default 10), evenly spaced, and sleeps between them. After
-a delay it catches up on at most 20 milliseconds' worth.
+Like InfiniteSource, but spaces its packets evenly and sleeps between them. After a delay it catches up on at most
+20 milliseconds' worth.
 
-=item BANDWIDTH
-Sets RATE from the packet's length.
+Keywords:
 
-=item LENGTH, STOP, END_CALL, TIMESTAMP
-As for InfiniteSource.
+  DATA       The packet's bytes. By default, a text of more than 64.
+  RATE       Packets a second. Default 10.
+  BANDWIDTH  Sets RATE from the packet's length, as in 10Mbps.
+  LIMIT      End after this many packets, unless it is negative. Default -1.
+  ACTIVE     If false, emit nothing. Default true.
+  LENGTH     Repeat or cut DATA to this length, at most 1 MiB.
+  DATASIZE   An older name for LENGTH.
+  STOP       At the end, stop the driver. Default false.
+  END_CALL   At the end, call this write handler. Not with STOP.
+  TIMESTAMP  Set the timestamp annotation. Default true.
 
 =h count r
+Packets emitted.
+
 =h reset w
-=h data, length, limit, rate, active rw
+Clears the count, so that LIMIT more are emitted.
+
+=h data rw
+
+=h length rw
+
+=h limit rw
+
+=h active rw
+
+=h rate rw
+
+=e
+  RatedSource(LENGTH 60, RATE 1000, LIMIT 100, STOP true) -> Discard;
 */
 #include <cmath>
 

@@ -5,7 +5,8 @@
 namespace flowkeel::driver {
 
 int RepeatingSource::complete(Args& args) {
-  args.read("LENGTH", BoundedIntArg(-1, longest_packet), _length).read("TIMESTAMP", _timestamp);
+  const BoundedIntArg lengths(-1, longest_packet);
+  args.read("DATASIZE", lengths, _length).read("LENGTH", lengths, _length).read("TIMESTAMP", _timestamp);
   if (PacketSource::complete(args) < 0) return -1;
   compose();
   return 0;

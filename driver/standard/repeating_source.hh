@@ -4,7 +4,7 @@
 
 namespace flowkeel::driver {
 
-/// Provides the keywords LENGTH and TIMESTAMP, and the handlers data, length, limit and reset.
+/// Provides the keywords LENGTH, DATASIZE and TIMESTAMP, and the handlers data, length, limit and reset.
 class RepeatingSource : public PacketSource {
  public:
   void add_handlers() override;

@@ -37,6 +37,26 @@ void add_button(typename MemberOf<decltype(action)>::Owner* element, const char*
   element->add_write_handler(name, press, 0, Handler::f_button);
 }
 
+/// A write handler that calls the member function `int setter(const String& text, ErrorHandler*)`.
+template <auto setter>
+void add_setter(typename MemberOf<decltype(setter)>::Owner* element, const char* name) {
+  element->add_write_handler(name, [](const String& text, Element* e, void*, ErrorHandler* errh) {
+    return (static_cast<typename MemberOf<decltype(setter)>::Owner*>(e)->*setter)(cp_uncomment(text), errh);
+  });
+}
+
+/// A read handler that takes an IP address, for the member function `String lookup(IPAddress)`.
+template <auto lookup>
+void add_lookup(typename MemberOf<decltype(lookup)>::Owner* element, const char* name) {
+  const auto read = [](int, String& text, Element* e, const Handler*, ErrorHandler* errh) {
+    IPAddress address;
+    if (!IPAddressArg::parse(cp_uncomment(text), address, {e, errh})) return ErrorHandler::error_result;
+    text = (static_cast<typename MemberOf<decltype(lookup)>::Owner*>(e)->*lookup)(address);
+    return 0;
+  };
+  element->set_handler(name, Handler::f_read | Handler::f_read_param, read);
+}
+
 /// A read handler for what the member function `getter` returns.
 template <auto getter>
 void add_getter(typename MemberOf<decltype(getter)>::Owner* element, const char* name) {

@@ -2,8 +2,18 @@
 =c
 Strip(LENGTH)
 
+=s basicmod
+removes bytes from the front
+
 =d
-Removes the first LENGTH bytes of each packet, or all of a shorter one.
+Removes the first bytes of each packet, or all of a shorter one.
+
+Keywords:
+
+  LENGTH  How many.
+
+=e
+  Idle -> Strip(14) -> CheckIPHeader -> Discard;
 */
 #include <click/args.hh>
 #include <click/element.hh>

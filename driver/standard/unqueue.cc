@@ -1,14 +1,36 @@
 /*
 =c
-Unqueue([BURST, I<keywords> ACTIVE, LIMIT])
+Unqueue([BURST, keywords])
+
+=s shaping
+turns pull into push
 
 =d
-Pulls packets and pushes them on, BURST at a time (default 32; a negative BURST means 1024). It sleeps while there
-are none or ACTIVE is false, and after LIMIT packets unless that is negative, the default.
+Pulls packets and pushes them on. It sleeps while there are none.
+
+Keywords:
+
+  BURST   Packets to pull in one turn, of which at most 1024 count; a negative number means that many. Default 32.
+  ACTIVE  If false, it does not pull. Default true.
+  LIMIT   Stop after this many packets, unless it is negative. Default -1.
 
 =h count r
+Packets passed.
+
 =h reset w
-=h active, limit, burst rw
+Clears the count, so that LIMIT more may pass.
+
+=h reset_counts w
+The same.
+
+=h active rw
+
+=h limit rw
+
+=h burst rw
+
+=e
+  Idle -> Queue -> Unqueue -> Discard;
 */
 #include "driver/standard/drain.hh"
 #include "driver/standard/setting.hh"
@@ -33,6 +55,7 @@ class Unqueue final : public Drain {
   void add_handlers() override {
     add_data_handlers("count", Handler::f_read, &_count);
     add_button<&Unqueue::reset>(this, "reset");
+    add_button<&Unqueue::reset>(this, "reset_counts");
     add_setting<&Unqueue::_active, &Unqueue::wake>(this, "active");
     add_setting<&Unqueue::_limit, &Unqueue::wake>(this, "limit");
     add_setting<&Unqueue::_burst, &Unqueue::wake>(this, "burst");
@@ -44,10 +67,8 @@ class Unqueue final : public Drain {
   }
 
  private:
-  static constexpr int64_t longest_turn = 1024;
-
   unsigned appetite() override {
-    const int64_t burst = _burst < 0 ? longest_turn : std::min(_burst, longest_turn);
+    const int64_t burst = _burst < 0 ? longest_turn : std::min<int64_t>(_burst, longest_turn);
     const int64_t left = _limit < 0 ? burst : std::max<int64_t>(_limit - _count, 0);
     return _active ? std::min(burst, left) : 0;
   }

@@ -2,11 +2,22 @@
 =c
 Unstrip(LENGTH)
 
+=s basicmod
+undoes Strip
+
 =d
-Puts LENGTH bytes back at the front of each packet, undoing Strip.
+Puts bytes back at the front of each packet. Those beyond its headroom are zero.
+
+Keywords:
+
+  LENGTH  How many, up to 65535.
+
+=e
+  Idle -> Strip(14) -> CheckIPHeader -> Unstrip(14) -> Discard;
 */
 #include <click/args.hh>
-#include <click/element.hh>
+
+#include "driver/standard/batches.hh"
 
 namespace flowkeel::driver {
 namespace {
@@ -21,7 +32,7 @@ class Unstrip final : public Element {
   }
 
   PacketBatch* simple_action_batch(PacketBatch* batch) override {
-    return map_batch(batch, [this](Packet* packet) { return packet->nonunique_push(_length); });
+    return map_batch(batch, [this](Packet* packet) { return unstrip(packet, _length); });
   }
 
  private:

@@ -15,7 +15,8 @@ constexpr std::string_view kStateless =
     " SetUDPChecksum StaticSwitch StaticThreadSched StoreIPAddress Strip StripIPHeader Tee Truncate Unstrip"
     " UnstripAnno UnstripIPHeader ";
 constexpr std::string_view kOtherSoftClasses =
-    " ARPPrint AverageCounter CheckICMPHeader CheckIPHeader CheckTCPHeader CheckUDPHeader Counter DecIPTTL "
+    " ARPPrint ARPTable AverageCounter CheckICMPHeader CheckIPHeader CheckTCPHeader CheckUDPHeader Counter "
+    "DecIPTTL "
     "Discard"
     " ICMPError InfiniteSource IPFragmenter IPGWOptions IPPrint LinearIPLookup Print PullTee RatedSource "
     "Search"

@@ -17,7 +17,7 @@ def test_strip_unstrip_and_encapsulation(click):
     assert click.printed(graph) == [
         "a: 3 | 030405",
         "b: 4 | 02030405",
-        "c: 0 |",
+        "c: 0",
         "d: 14 | 02000000 00020200 00000001 0800",
     ]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from .differential import StockHost
 from .hosts import Host
 
 
@@ -22,6 +23,21 @@ def bundled(driver, build, tmp_path):
 # With no upstream host, the tests that take `upstream` report the skip for all.
 @pytest.fixture(params=["bundled", "upstream"] if os.environ.get("CLICK_PREFIX") else ["bundled"])
 def host(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def stock_upstream(tmp_path):
+    """The upstream host with only its own elements."""
+    if not os.environ.get("CLICK_PREFIX"):
+        pytest.skip("set CLICK_PREFIX to an installed Click or FastClick to compare the driver with it")
+    prefix = Path(os.environ["CLICK_PREFIX"]).resolve()
+    return StockHost(prefix / "bin" / "click", tmp_path, prefix / "lib", prefix)
+
+
+@pytest.fixture(params=["bundled", "stock_upstream"] if os.environ.get("CLICK_PREFIX") else ["bundled"])
+def stock(request):
+    """Like `host`, for tests of the standard elements, which need no package."""
     return request.getfixturevalue(request.param)
 
 

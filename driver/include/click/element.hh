@@ -103,6 +103,8 @@ class Element {
 
   virtual bool can_live_reconfigure() const { return false; }
   virtual int live_reconfigure(Vector<String>& conf, ErrorHandler* errh) { return configure(conf, errh); }
+  /// Only in this driver: calls live_reconfigure(), and if that succeeds makes the text the configuration.
+  int reconfigure(const String& configuration, ErrorHandler* errh);
 
   virtual void push(int port, Packet* packet);
   virtual Packet* pull(int port);

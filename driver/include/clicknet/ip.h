@@ -5,12 +5,30 @@
 #include <cstdint>
 
 #define IP_PROTO_ICMP 1
+#define IP_PROTO_IGMP 2
 #define IP_PROTO_IPIP 4
 #define IP_PROTO_TCP 6
 #define IP_PROTO_UDP 17
+#define IP_PROTO_DCCP 33
 #define IP_PROTO_GRE 47
 #define IP_PROTO_ICMP6 58
 #define IP_PROTO_SCTP 132
+#define IP_PROTO_UDPLITE 136
+
+// <netinet/ip.h> has the same names.
+#ifndef IPOPT_EOL
+#define IPOPT_COPY 0x80
+#define IPOPT_EOL 0
+#define IPOPT_NOP 1
+#define IPOPT_RR 7
+#define IPOPT_TS 68
+#define IPOPT_LSRR 131
+#define IPOPT_SSRR 137
+#define IPOPT_RA 148
+#define IPOPT_TS_TSONLY 0
+#define IPOPT_TS_TSANDADDR 1
+#define IPOPT_TS_PRESPEC 3
+#endif
 
 #ifndef IP_DF
 #define IP_RF 0x8000
@@ -40,7 +58,8 @@ struct click_ip {
 
 /// The value for a checksum field that was zero; 0 over bytes that hold their right checksum.
 uint16_t click_in_cksum(const unsigned char* bytes, int length);
-/// Adds the pseudo-header to a click_in_cksum() over `length` bytes of TCP or UDP.
+/// Adds the pseudo-header to a click_in_cksum() over `length` bytes of TCP or UDP. The whole IP header must be
+/// there: under a source route, the final destination is in its options.
 uint16_t click_in_cksum_pseudohdr(uint32_t checksum, const click_ip* header, int length);
 
 /// Follows a change of one 16-bit word (RFC 1624, equation 3).

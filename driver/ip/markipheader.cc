@@ -2,14 +2,26 @@
 =c
 MarkIPHeader([OFFSET])
 
+=s ip
+marks the IPv4 header unchecked
+
 =d
-Marks the IPv4 header that starts OFFSET bytes in (default 0), without checking its fields. A packet that ends
-before its header does is counted and freed, so that later elements can trust the marks.
+Marks the IPv4 header without checking its fields. A packet that ends before its header does is counted and freed,
+so that later elements can trust the marks.
+
+Keywords:
+
+  OFFSET  Where the header starts. Default 0.
 
 =h drops r
+Packets that were too short.
+
+=e
+  Idle -> MarkIPHeader(14) -> IPPrint -> Discard;
 */
 #include <click/args.hh>
-#include <click/element.hh>
+
+#include "driver/standard/batches.hh"
 
 namespace flowkeel::driver {
 namespace {
@@ -33,7 +45,7 @@ class MarkIPHeader final : public Element {
         packet->set_network_header(header, length);
         if (likely(packet->length() >= _offset + length)) return packet;
       }
-      ++_drops;
+      count_up(_drops);
       packet->kill();
       return nullptr;
     });

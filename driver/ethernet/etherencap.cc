@@ -2,15 +2,34 @@
 =c
 EtherEncap(ETHERTYPE, SRC, DST)
 
+=s ethernet
+adds a fixed Ethernet header
+
 =d
 Puts an Ethernet header before each packet, and sets the MAC header annotation.
 
-=h ethertype, src, dst rw
-*/
-#include <clicknet/ether.h>
+Keywords:
 
+  ETHERTYPE  The type field, such as 0x0800.
+  SRC        The source address.
+  DST        The destination address.
+
+=h ethertype rw
+
+=h src rw
+
+=h dst rw
+
+=h config rw
+Writing replaces all three.
+
+=e
+  Idle -> EtherEncap(0x0800, 02:00:00:00:00:01, 02:00:00:00:00:02) -> Discard;
+*/
 #include <click/args.hh>
 #include <click/element.hh>
+
+#include "driver/ethernet/frames.hh"
 
 namespace flowkeel::driver {
 namespace {
@@ -19,6 +38,7 @@ class EtherEncap final : public Element {
  public:
   const char* class_name() const override { return "EtherEncap"; }
   const char* port_count() const override { return PORTS_1_1; }
+  bool can_live_reconfigure() const override { return true; }
 
   int configure(Vector<String>& conf, ErrorHandler* errh) override {
     return Args(conf, this, errh)
@@ -35,15 +55,8 @@ class EtherEncap final : public Element {
   }
 
   PacketBatch* simple_action_batch(PacketBatch* batch) override {
-    click_ether header;
-    memcpy(header.ether_dhost, _destination.data(), sizeof header.ether_dhost);
-    memcpy(header.ether_shost, _source.data(), sizeof header.ether_shost);
-    header.ether_type = htons(_type);
-    return map_batch(batch, [&header](Packet* packet) {
-      WritablePacket* frame = packet->push_mac_header(sizeof header);
-      if (frame) memcpy(frame->data(), &header, sizeof header);
-      return frame;
-    });
+    const click_ether header = ethernet_header(_destination, _source, _type);
+    return map_batch(batch, [&header](Packet* packet) { return encapsulate(packet, header); });
   }
 
  private:

@@ -1,0 +1,78 @@
+#include "driver/standard/printer.hh"
+
+namespace flowkeel::driver {
+
+bool ContentsArg::parse(const String& text, Contents& result, const ArgContext& args) {
+  String word = cp_unquote(text).upper();
+  if (bool shown = false; BoolArg::parse(word.lower(), shown)) word = shown ? "HEX" : "NONE";
+  if (word != "HEX" && word != "ASCII" && word != "NONE") return args.expected("HEX, ASCII or NONE", text);
+  result = word == "HEX" ? Contents::hex : word == "ASCII" ? Contents::ascii : Contents::none;
+  return true;
+}
+
+void append_contents(StringAccum& line, Bytes bytes, int most, Contents contents, const char* line_break) {
+  const size_t group = contents == Contents::hex ? 4 : 8;
+  for (size_t at = 0; at < bytes.size() && (most < 0 || at < size_t(most)); ++at) {
+    if (at && at % group == 0) line << (at % (6 * group) ? " " : line_break);
+    const uint8_t byte = bytes[at];
+    if (contents == Contents::hex)
+      line << "0123456789abcdef"[byte >> 4] << "0123456789abcdef"[byte & 0xF];
+    else
+      line << (byte < ' ' || byte > '~' ? '.' : static_cast<char>(byte));
+  }
+}
+
+int HeaderPrinter::complete(Args& args) {
+  return args.read("TIMESTAMP", _timestamp)
+      .read("OUTFILE", FilenameArg(), _filename)
+      .read("ACTIVE", _active)
+      .complete();
+}
+
+void HeaderPrinter::add_handlers() {
+  add_data_handlers("active", Handler::f_read | Handler::f_write, &_active);
+}
+
+void* HeaderPrinter::cast(const char* name) {
+  return strcmp(name, "HeaderPrinter") == 0 ? this : Element::cast(name);
+}
+
+HeaderPrinter* HeaderPrinter::same_file_in(Element* other) const {
+  auto* printer = static_cast<HeaderPrinter*>(other ? other->cast("HeaderPrinter") : nullptr);
+  return printer && printer->_filename == _filename ? printer : nullptr;
+}
+
+int HeaderPrinter::initialize(ErrorHandler* errh) {
+  // A hot-swap may yet fail, and then the running element's file must be as it was.
+  if (!_filename || same_file_in(hotswap_element())) return 0;
+  _file = fopen(_filename.c_str(), "we");
+  return _file ? 0 : errh->error("OUTFILE: cannot write %s: %s", _filename.c_str(), strerror(errno));
+}
+
+void HeaderPrinter::take_state(Element* old, ErrorHandler*) {
+  if (HeaderPrinter* printer = same_file_in(old)) std::swap(_file, printer->_file);
+}
+
+void HeaderPrinter::cleanup(CleanupStage) {
+  if (_file) fclose(_file);
+}
+
+PacketBatch* HeaderPrinter::simple_action_batch(PacketBatch* batch) {
+  if (!_active) return batch;
+  StringAccum text;
+  FOR_EACH_PACKET (batch, packet) {
+    StringAccum line;
+    if (_label) line << _label << ": ";
+    if (_timestamp) line << packet->timestamp_anno() << ": ";
+    if (describe(*packet, line)) text << line << '\n';
+  }
+  // One call, so that lines from several threads do not mix.
+  FILE* file = _file ? _file : stderr;
+  fwrite(text.data(), 1, text.length(), file);
+  if ((fflush(file) != 0 || ferror(file)) && _file && !__atomic_exchange_n(&_failed, true, __ATOMIC_RELAXED))
+    ErrorHandler::default_handler()->lerror(landmark(), "cannot write %s: %s", _filename.c_str(),
+                                            strerror(errno));
+  return batch;
+}
+
+}  // namespace flowkeel::driver
