@@ -6,24 +6,26 @@ namespace flowkeel {
 namespace {
 
 // By name, since the hosts' own classes cannot say so themselves.
-constexpr std::string_view kHolders = " ARPQuerier IPReassembler Queue SimpleQueue ThreadSafeQueue ";
-constexpr std::string_view kStateless =
-    " AddressInfo Align AlignmentInfo ARPResponder CheckLength Classifier DropBroadcasts EtherEncap FixIPSrc"
-    " GetIPAddress HashSwitch ICMPPingResponder Idle IPClassifier IPFilter IPMirror MarkIPHeader Null Paint"
-    " PaintSwitch PaintTee PortInfo RadixIPLookup ScheduleInfo SetIPAddress SetIPChecksum SetIPDSCP "
-    "SetTCPChecksum"
-    " SetUDPChecksum StaticSwitch StaticThreadSched StoreIPAddress Strip StripIPHeader Tee Truncate Unstrip"
-    " UnstripAnno UnstripIPHeader ";
-constexpr std::string_view kOtherSoftClasses =
-    " ARPPrint ARPTable AverageCounter CheckICMPHeader CheckIPHeader CheckTCPHeader CheckUDPHeader Counter "
-    "DecIPTTL "
-    "Discard"
-    " ICMPError InfiniteSource IPFragmenter IPGWOptions IPPrint LinearIPLookup Print PullTee RatedSource "
-    "Search"
-    " StaticIPLookup Switch ToDump ToIPSummaryDump Unqueue ";
+constexpr std::string_view kHolders = R"(
+    ARPQuerier IPReassembler Queue SimpleQueue ThreadSafeQueue
+)";
+constexpr std::string_view kStateless = R"(
+    AddressInfo Align AlignmentInfo ARPResponder CheckLength Classifier DropBroadcasts EtherEncap
+    FixIPSrc GetIPAddress HashSwitch ICMPPingResponder Idle IPClassifier IPFilter IPMirror MarkIPHeader
+    Null Paint PaintSwitch PaintTee PortInfo RadixIPLookup ScheduleInfo SetIPAddress SetIPChecksum
+    SetIPDSCP SetTCPChecksum SetUDPChecksum StaticSwitch StaticThreadSched StoreIPAddress Strip
+    StripIPHeader Tee Truncate Unstrip UnstripAnno UnstripIPHeader
+)";
+constexpr std::string_view kOtherSoftClasses = R"(
+    ARPPrint ARPTable AverageCounter CheckICMPHeader CheckIPHeader CheckTCPHeader CheckUDPHeader Counter
+    DecIPTTL Discard ICMPError InfiniteSource IPFragmenter IPGWOptions IPPrint LinearIPLookup Print
+    PullTee RatedSource Search StaticIPLookup Switch ToDump ToIPSummaryDump Unqueue
+)";
 
 bool is_among(const Element* element, std::string_view classes) {
-  return classes.find(std::string(" ") + element->class_name() + " ") != std::string_view::npos;
+  std::string name = std::string(" ") + element->class_name();
+  return classes.find(name + " ") != std::string_view::npos ||
+         classes.find(name + "\n") != std::string_view::npos;
 }
 
 }  // namespace
