@@ -4,8 +4,9 @@ JOBS ?= $(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
 BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev libxxhash-dev libfmt-dev \
-  nlohmann-json3-dev libgtest-dev zlib1g-dev libbz2-dev python3-venv iproute2 nftables ethtool
-CHECK_PACKAGES := clang-format-16 clang-tidy-16 curl iperf3 iputils-ping
+  nlohmann-json3-dev libgtest-dev zlib1g-dev libbz2-dev python3-venv iproute2 nftables ethtool \
+  clang-16 llvm-16-dev libclang-16-dev
+CHECK_PACKAGES := clang-format-16 clang-tidy-16 llvm-16-tools curl iperf3 iputils-ping
 BENCH_PACKAGES := conntrackd keepalived
 
 # With built-in rules, make would look for a way to build each dependency file.
@@ -41,7 +42,7 @@ clean:
 # The goals above come before configure, which needs the packages that they install.
 ifneq ($(filter-out demo check bench clean,$(or $(MAKECMDGOALS),all)),)
 include config.mk
-include mk/build.mk mk/package.mk mk/python.mk mk/install.mk mk/check.mk
+include mk/build.mk mk/package.mk mk/pass.mk mk/python.mk mk/install.mk mk/check.mk
 
 configure: configure.ac
 	@command -v autoconf >/dev/null || { echo "autoconf is missing. On Debian 12, run:"; \

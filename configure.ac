@@ -41,6 +41,21 @@ FLOWKEEL_PROGRAM([IP], [ip], [iproute2])
 FLOWKEEL_PROGRAM([NFT], [nft], [nftables])
 FLOWKEEL_PROGRAM([ETHTOOL], [ethtool], [ethtool])
 
+dnl The plugin is loaded by the Clang whose headers it was built with.
+AC_ARG_VAR([LLVM_CONFIG], [llvm-config of LLVM and Clang 16 or newer])
+AC_MSG_CHECKING([for LLVM and Clang 16 or newer])
+for candidate in ${LLVM_CONFIG:-llvm-config-16 llvm-config-17 llvm-config-18 llvm-config-19 llvm-config-20 llvm-config}; do
+  CLANG=`"$candidate" --bindir 2>/dev/null`/clang++
+  LLVM_INCLUDE=`"$candidate" --includedir 2>/dev/null`
+  test -x "$CLANG" && test -f "$LLVM_INCLUDE/llvm/IR/Module.h" && test -f "$LLVM_INCLUDE/clang/AST/Decl.h" &&
+    test `"$candidate" --version | sed 's/\..*//'` -ge 16 && break
+  CLANG=
+done
+AS_IF([test -n "$CLANG"], [AC_MSG_RESULT([$CLANG])],
+      [AC_MSG_RESULT([no]); FLOWKEEL_NEED([clang-16 llvm-16-dev libclang-16-dev])])
+AC_SUBST([CLANG])
+AC_SUBST([LLVM_INCLUDE])
+
 AC_PATH_PROGS([PYTHON], [python3], [], [/usr/bin:$PATH])
 AC_MSG_CHECKING([for Python 3.11 or newer with venv])
 AS_IF([test -n "$PYTHON" &&

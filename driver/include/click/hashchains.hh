@@ -25,13 +25,25 @@ class HashChains {
   /// Hears of every change that the table itself makes.
   class Watcher {
    public:
-    virtual void changed(const Link* link) = 0;
+    void watch(HashChains& chains) {
+      if (chains.watcher != nullptr) chains.watcher->_watched = nullptr;
+      chains.watcher = this;
+      _watched = &chains;
+    }
+
+    virtual void changed(Link* link) = 0;
     virtual void erasing(const Link* link) = 0;
     /// All the entries have gone, and others may have taken their place.
     virtual void replaced() = 0;
 
    protected:
-    ~Watcher() = default;
+    ~Watcher() {
+      if (_watched != nullptr) _watched->watcher = nullptr;
+    }
+
+   private:
+    friend class HashChains;
+    HashChains* _watched = nullptr;
   };
 
   static constexpr uint32_t kNoSlot = UINT32_MAX;
@@ -44,6 +56,7 @@ class HashChains {
   HashChains(size_t node_size, size_t alignment) : _node_size(node_size), _alignment(alignment) {}
   HashChains(const HashChains&) = delete;
   ~HashChains() {
+    if (watcher != nullptr) watcher->_watched = nullptr;
     for (char* slab : _slabs) ::operator delete(slab, std::align_val_t(_alignment));
   }
 
@@ -76,11 +89,16 @@ class HashChains {
   }
   void deallocate(void* memory) { _free = new (memory) Link{_free, 0}; }
 
-  /// Puts it after any others with its hash.
   void link(Link* link) {
+    this->link(link, [](const Link*) { return true; });
+  }
+  /// Among those with its hash, it goes ahead of the first that it does not follow.
+  template <typename Follows>
+  void link(Link* link, Follows follows) {
     if (_size++ == _buckets.size()) reserve(_size);
     Link** place = &_buckets[link->hash >> _shift];
-    while (*place != nullptr && (*place)->hash <= link->hash) place = &(*place)->next;
+    while (*place != nullptr && (*place)->hash < link->hash) place = &(*place)->next;
+    while (*place != nullptr && (*place)->hash == link->hash && follows(*place)) place = &(*place)->next;
     link->next = std::exchange(*place, link);
   }
   void unlink(const Link* link) {
