@@ -60,6 +60,10 @@ def test_state_passes_between_hosts(package, relaxed, intact, router_pid, tmp_pa
     )
     upstream = [command_line(router_pid(lab, node))[0] == str(prefix / "bin/click") for node in lab.nodes]
     assert upstream == [False, True, False, True]
+    if is_privileged():
+        assert (
+            lab.run("n2", "ss", "--packet", "--memory").stdout.count(f"rb{8 << 20},") == 3
+        )  # Linux doubles it.
     with Traffic(lab, connections=100) as traffic:
         classes = []
         for node in ("n4", "n3", "n4"):

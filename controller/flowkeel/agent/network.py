@@ -2,15 +2,22 @@
 
 import array
 import asyncio
+import ctypes
 import json
+import os
 import socket
 import struct
+from contextlib import suppress
+from pathlib import Path
 
 from flowkeel.errors import FlowkeelError
 from flowkeel.programs import find_program
 
 _SO_ATTACH_FILTER = 26
+_SO_RCVBUFFORCE = 33
 _BPF_RETURN = 0x06
+_SYS_PIDFD_GETFD = 438
+_RECEIVE_BUFFER = 4 << 20
 
 
 async def prepare_interfaces(names: list[str], promiscuous: list[str]) -> dict[str, dict[str, object]]:
@@ -40,6 +47,19 @@ def claim_fabric_port(ip: str, port: int) -> socket.socket:
         sink.close()
         raise FlowkeelError(f"cannot use UDP port {port} on {ip}: {error.strerror}") from None
     return sink
+
+
+def enlarge_packet_sockets(pid: int, pidfd: int) -> None:
+    """Click and FastClick keep Linux's default buffer, which a burst of a hundred frames overflows."""
+    links = Path(f"/proc/{pid}/fd").iterdir()
+    for number in [int(link.name) for link in links if link.is_socket()]:
+        if (copy := ctypes.CDLL(None, use_errno=True).syscall(_SYS_PIDFD_GETFD, pidfd, number, 0)) < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        with socket.socket(fileno=copy) as sock:
+            if sock.family == socket.AF_PACKET:
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER)
+                with suppress(PermissionError):  # In a user namespace, net.core.rmem_max is the limit.
+                    sock.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, _RECEIVE_BUFFER)
 
 
 async def _ip(*arguments: str) -> bytes:

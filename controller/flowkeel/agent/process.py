@@ -1,6 +1,7 @@
 """One run of a router: started by this agent, or left by an earlier one."""
 
 import asyncio
+import logging
 import os
 import signal
 import subprocess
@@ -9,8 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from flowkeel.agent.control_socket import ControlSocket
+from flowkeel.agent.network import enlarge_packet_sockets
 from flowkeel.errors import FlowkeelError
 from flowkeel.hosts import GRAPH_FILE, ClickHost
+
+log = logging.getLogger(__name__)
 
 CONTROL_FILE = "control.sock"
 _LOG_FILE = "router.log"
@@ -25,6 +29,7 @@ class RouterProcess:
         self.ended = asyncio.Event()
         self._directory = directory
         self._child = child
+        self._pid = pid
         self._pidfd = os.pidfd_open(pid)
         asyncio.get_running_loop().add_reader(self._pidfd, self._on_exit)
 
@@ -65,6 +70,13 @@ class RouterProcess:
             child.wait()
             raise
         raise FlowkeelError(_epitaph(directory, child.returncode))
+
+    def enlarge_buffers(self) -> None:
+        """For an upstream host, once it has opened its devices."""
+        try:
+            enlarge_packet_sockets(self._pid, self._pidfd)
+        except OSError as error:
+            log.warning("cannot enlarge the router's socket buffers (%s); raise net.core.rmem_default", error)
 
     async def kill(self) -> str:
         """Makes sure that the router has ended, and says how it did. It has nothing to save."""

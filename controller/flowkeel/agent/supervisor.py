@@ -167,7 +167,7 @@ class Supervisor:
         watch.add_done_callback(lambda _: self.probe())
         fault = None
         try:
-            await self._converse(self._process.control)
+            await self._converse(self._process)
         except OSError:
             self._tell("exit", message="the router ended")  # Now, not once the kernel has torn it down.
         except (FlowkeelError, ValueError) as error:
@@ -178,9 +178,12 @@ class Supervisor:
         self._process = None
         return fault or epitaph
 
-    async def _converse(self, control: ControlSocket) -> None:
+    async def _converse(self, process: RouterProcess) -> None:
         """There is no timeout: a hung router stops reporting, and its peers' heartbeats judge it."""
+        control = process.control
         await control.greet()
+        if self._host and self._host.kind != "bundled":
+            process.enlarge_buffers()
         while True:
             self._wanted.clear()
             orders, self._orders = self._orders, {}
