@@ -136,19 +136,29 @@ class Pair(ExitStack):
 
     def start(self, declarations, functions):
         self.functions = functions
-        holder = self._make_namespace()
-        enter = ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
+        self.wire()
         for name in ("n1", "n2"):
-            graph = self.graph(name, declarations, functions)
-            command = self.host.command(graph, "-u", f"{name}.socket", name=f"{name}.click")
-            process = subprocess.Popen([*enter, *command], cwd=self.host.folder, env=self.host.environment)
-            self.enter_context(process)
-            self.callback(process.kill)
-            # By this short path, since a socket's may have only 107 bytes.
-            self.routers[name] = Router(name, process, f"/proc/{process.pid}/cwd/{name}.socket")
-            self.callback(self.routers[name].close)
+            self.launch(name, self.graph(name, declarations, functions))
             self.taps[f"{name}lan"].send(arp(2, VIRTUAL[0], NEIGHBOUR, CLIENT[0], "198.18.1.254"))
             self.taps[f"{name}wan"].send(arp(2, VIRTUAL[1], NEIGHBOUR, SERVER[0], PUBLIC))
+
+    def launch(self, name, graph, *options):
+        """Runs a router, in place of any that has had the name."""
+        if name in self.routers:
+            self.routers[name].close()
+        (self.host.folder / f"{name}.socket").unlink(missing_ok=True)
+        command = self.host.command(graph, *options, "-u", f"{name}.socket", name=f"{name}.click")
+        process = subprocess.Popen([*self._enter, *command], cwd=self.host.folder, env=self.host.environment)
+        self.enter_context(process)
+        self.callback(process.kill)
+        # By this short path, since a socket's may have only 107 bytes.
+        self.routers[name] = Router(name, process, f"/proc/{process.pid}/cwd/{name}.socket")
+        self.callback(self.routers[name].close)
+        return self.routers[name]
+
+    def wire(self):
+        holder = self._make_namespace()
+        self._enter = ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
         stop = threading.Event()
         switch = threading.Thread(target=self._switch, args=[stop])
         switch.start()
@@ -168,12 +178,16 @@ class Pair(ExitStack):
         self.taps = dict(zip(LINKS, taps, strict=True))
         return holder
 
+    def passes(self, frame):
+        """Whether the switch forwards a frame on the fabric."""
+        return not (self.logs_blocked and frame[LOG_FLAG_AT] & 1)
+
     def _switch(self, stop):
         ends = [self.taps["n1fabric"], self.taps["n2fabric"]]
         while not stop.is_set():
             for tap in select.select(ends, [], [], 0.02)[0]:
                 frame = tap.recv(2000)
-                if not (self.logs_blocked and frame[LOG_FLAG_AT] & 1):
+                if self.passes(frame):
                     with suppress(BlockingIOError):
                         ends[1 - ends.index(tap)].send(frame, socket.MSG_DONTWAIT)
 
@@ -246,10 +260,10 @@ class Pair(ExitStack):
 class RollbackPair(Pair):
     graph = staticmethod(rollback_graph)
 
-    def appoint(self, epoch, logger, master, snapshot_ms=100):
+    def announce(self, epoch, logger, master, snapshot_ms=100):
         """Each role is a node, and the epoch in which it got the role. Only they are admitted."""
         self.heads = [logger[0]]
-        names = sorted({logger[0], master[0]})
+        names = dict.fromkeys([master[0], logger[0]])
         layout = {
             "version": 1,
             "epoch": epoch,
@@ -260,6 +274,11 @@ class RollbackPair(Pair):
         }
         for name in names:
             self.routers[name].write("node.layout", json.dumps(layout))
+        return layout
+
+    def appoint(self, epoch, logger, master, snapshot_ms=100):
+        """Announces the roles, and waits until packets can pass."""
+        layout = self.announce(epoch, logger, master, snapshot_ms)
         eventually(lambda: self.logger()["synced"] and self.logger()["lease"])
         eventually(lambda: self.routers[master[0]].status()["master"]["phase"] == "live")
         return layout
