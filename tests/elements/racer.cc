@@ -15,6 +15,11 @@ class Racer : public Element {
   const char* class_name() const override { return "Racer"; }
   const char* port_count() const override { return PORTS_1_1; }
 
+  int initialize(ErrorHandler*) override {
+    srandom(getpid());
+    return 0;
+  }
+
   Packet* simple_action(Packet* in) override {
     WritablePacket* packet = in->uniqueify();
     if (packet == nullptr) return nullptr;
