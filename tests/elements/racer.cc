@@ -1,9 +1,9 @@
 // A plain element whose output depends on which thread gets to a counter first, on the clock and on random().
 #include <click/config.h>
 
+#include <unistd.h>
 #include <click/element.hh>
 #include <click/sync.hh>
-#include <unistd.h>
 
 #include <flowkeel/state.hh>
 

@@ -7,7 +7,14 @@ import pytest
 
 SAFEGUARDS = {
     "chain": ["read-stamps", "epochs", "leases", "tail-retransmission", "reverse-hold"],
-    "rollback": ["vector-clocks", "watermarks", "tail-probes", "first-snapshot", "pal-order", "logged-values"],
+    "rollback": [
+        "vector-clocks",
+        "watermarks",
+        "tail-probes",
+        "first-snapshot",
+        "pal-order",
+        "logged-values",
+    ],
 }
 
 
@@ -34,7 +41,13 @@ def test_rollback_holds_through_lost_pals_and_crashes_in_recovery(simulate):
     counts = {what: int(count) for count, what in re.findall(r"(\d+) ([a-zA-Z ]+)", result.stdout)}
     assert counts["packets released"] > 100_000
     assert counts["duplicates suppressed"] > 10_000
-    for fault in ("restoring", "replaying", "snapshotting", "batches cut short by lost PALs", "logger crashes"):
+    for fault in (
+        "restoring",
+        "replaying",
+        "snapshotting",
+        "batches cut short by lost PALs",
+        "logger crashes",
+    ):
         assert counts[fault] > 40, fault
 
 

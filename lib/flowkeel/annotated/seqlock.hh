@@ -43,8 +43,7 @@ class SeqLock {
   bool read_retry(uint32_t version) {
     std::atomic_thread_fence(std::memory_order_acquire);
     if (observed(version_.load(std::memory_order_relaxed) != version)) return true;
-    order_.was_read();
-    return false;
+    return !order_.was_read();
   }
 
  private:

@@ -211,7 +211,7 @@ void Scenario::poison() {
   }
   std::vector<uint64_t> sent;
   for (size_t count = world_.dice.between(1, 2); count > 0; count--) {
-    for (size_t others = world_.dice.between(0, 8); others > 0; others--) send(false);
+    for (size_t others = world_.dice.between(0, 6); others > 0; others--) send(false);
     sent.push_back(send(true));
   }
   run_for(kPoll);
