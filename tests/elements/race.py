@@ -8,12 +8,13 @@ from .pair import LOG_FLAG_AT, OUT, RollbackPair, eventually, fabric_address
 from .wire import CLIENT, SERVER, read_capture, udp
 
 THREADS = 4
+KEYS = 1024
 HURRY, LINGER, ABORT = range(3)
 SHARD_AT = LOG_FLAG_AT + 1
 DUMPS = ("released", "duplicates", "quarantined")
 
-Payload = namedtuple("Payload", "number request ticket crowd time chance previous digest")
-PAYLOAD = struct.Struct("<8Q")
+Payload = namedtuple("Payload", "number request ticket crowd time chance previous digest ticks earlier")
+PAYLOAD = struct.Struct("<10Q")
 
 
 def payload(packet):
@@ -84,7 +85,7 @@ class Race(RollbackPair):
     def offer(self, requests):
         for request in requests:
             self.sent += 1
-            body = PAYLOAD.pack(self.sent, request, *[0] * 6)
+            body = PAYLOAD.pack(self.sent, request, *[0] * 8)
             self.send(OUT, udp((CLIENT[0], 5000 + self.sent % 64), SERVER, body))
 
     def drain(self):
@@ -117,17 +118,23 @@ class Outcome:
     duplicates: list[bytes]
     quarantined: list[bytes]
 
+    def has_one_history(self):
+        """Every ticket leaves, and each packet shows the state before and after it."""
+        digest, table = 0, {}
+        for ticket, one in enumerate(sorted(map(payload, self.released), key=lambda one: one.ticket), 1):
+            if (one.ticket, one.previous, one.earlier) != (ticket, digest, table.get(one.chance % KEYS, 0)):
+                return False
+            digest, table[one.chance % KEYS] = one.digest, ticket if ticket % 3 else 0
+        return digest == self.digest
+
     def faults(self):
         originals = {payload(packet).number: packet for packet in self.released}
         fates = Counter(payload(packet).number for packet in self.released + self.quarantined)
-        # Every ticket leaves, and each packet shows the state before and after it.
-        history = sorted(map(payload, self.released), key=lambda one: one.ticket)
         checks = {
             "a packet left twice": max(fates.values()) == 1,
             "an input was lost": set(fates) == set(range(1, self.sent + 1)),
             "a duplicate differs": all(originals.get(payload(one).number) == one for one in self.duplicates),
-            "an output is contradicted": [one.ticket for one in history] == list(range(1, len(history) + 1))
-            and [one.previous for one in history] + [self.digest] == [0] + [one.digest for one in history],
+            "an output is contradicted": self.has_one_history(),
             "the logger saw a replay diverge": self.logger["diverged"] == 0,
         }
         return {fault for fault, holds in checks.items() if not holds}

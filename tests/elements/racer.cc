@@ -1,9 +1,12 @@
 // A plain element whose output depends on which thread gets to a counter first, on the clock and on random().
+// It has a table and a timer too.
 #include <click/config.h>
 
 #include <unistd.h>
 #include <click/element.hh>
+#include <click/hashtable.hh>
 #include <click/sync.hh>
+#include <click/timer.hh>
 
 #include <flowkeel/state.hh>
 
@@ -12,12 +15,23 @@
 
 class Racer : public Element {
  public:
+  Racer() : _timer(this) {}
+
   const char* class_name() const override { return "Racer"; }
   const char* port_count() const override { return PORTS_1_1; }
 
   int initialize(ErrorHandler*) override {
     srandom(getpid());
+    _timer.initialize(this);
+    _timer.schedule_after_msec(1);
     return 0;
+  }
+
+  void run_timer(Timer*) override {
+    _ticks_lock.lock();
+    _ticks++;
+    _ticks_lock.unlock();
+    _timer.schedule_after_msec(1);
   }
 
   Packet* simple_action(Packet* in) override {
@@ -34,12 +48,24 @@ class Racer : public Element {
     if (payload.request == kLinger) usleep(20);
     payload.time = Timestamp::now().usecval();
     payload.chance = random();
+    uint32_t version;
+    do {
+      version = _ticks_lock.read_begin();
+      payload.ticks = _ticks;
+    } while (_ticks_lock.read_retry(version));
 
     _lock.acquire();
     payload.ticket = ++_tickets;
     payload.previous = _digest;
     _digest = (_digest ^ payload.number ^ payload.time ^ payload.chance << 32) * 0x9e3779b97f4a7c15 + 1;
     payload.digest = _digest;
+    uint32_t key = payload.chance % kKeys;
+    payload.earlier = _last_ticket.get(key);
+    if (payload.ticket % 3 == 0) {
+      _last_ticket.erase(key);
+    } else {
+      _last_ticket.set(key, payload.ticket);
+    }
     _inside--;
     _lock.release();
 
@@ -52,6 +78,7 @@ class Racer : public Element {
  private:
   enum : uint64_t { kHurry, kLinger, kAbort };
   static constexpr size_t kPayloadAt = 28;
+  static constexpr uint32_t kKeys = 1024;
 
   // The sender fills in the first two.
   struct Payload {
@@ -63,6 +90,8 @@ class Racer : public Element {
     uint64_t chance;
     uint64_t previous;
     uint64_t digest;
+    uint64_t ticks;
+    uint64_t earlier;  // what the table had for its key
   };
 
   static String read_digest(Element* element, void*) {
@@ -77,6 +106,11 @@ class Racer : public Element {
   FLOWKEEL_STATE uint64_t _inside = 0;
   FLOWKEEL_STATE uint64_t _tickets = 0;
   FLOWKEEL_STATE uint64_t _digest = 0;
+  FLOWKEEL_STATE HashTable<uint32_t, uint64_t> _last_ticket;
+
+  Timer _timer;
+  flowkeel::SeqLock _ticks_lock;
+  FLOWKEEL_STATE uint64_t _ticks = 0;
 };
 
 EXPORT_ELEMENT(Racer)

@@ -69,7 +69,7 @@ def test_four_racing_threads_survive_200_crashes(racing):
     assert outcome.faults() == set()
     assert outcome.logger["logged"] == outcome.sent
     assert {master["diverged"] for master in masters} == {0}
-    # A master that dies while it runs suspect inputs one at a time is taken to have died of one in each shard.
+    # A master that dies among the inputs that it runs one at a time is taken to have died of one per shard.
     assert len(outcome.quarantined) <= THREADS * in_recovery
 
     # The run must have put all that to the test.
@@ -78,6 +78,7 @@ def test_four_racing_threads_survive_200_crashes(racing):
     assert max(one.crowd for one in released) == THREADS
     assert sum(payload(one).crowd > 1 for one in outcome.duplicates) > points
     assert len({one.chance for one in released}) > len(released) // 2
+    assert len({one.ticks for one in released}) > points // 2
     assert {master["origin"] for master in masters[1:]} == {"snapshot"}
     assert any(master["snapshots"] > 1 for master in masters)
     assert in_recovery > 0
@@ -87,6 +88,11 @@ def test_four_racing_threads_survive_200_crashes(racing):
 def test_they_do_not_with_part_of_the_journal_off(racing, safeguard):
     outcome, _, _ = crash_repeatedly(racing, 15, f"Unguard({safeguard});")
     assert outcome.faults() >= {"a duplicate differs", "an output is contradicted"}
+    originals = {one.number: one for one in map(payload, outcome.released)}
+    pairs = [(one, originals[one.number]) for one in map(payload, outcome.duplicates)]
+    for field in ("time", "chance"):
+        repeated = all(getattr(one, field) == getattr(original, field) for one, original in pairs)
+        assert repeated == (safeguard == "order")
 
 
 def test_a_poison_packet_kills_two_masters_and_not_a_third(racing):

@@ -30,8 +30,8 @@ class SeqLock {
   }
 
   uint32_t read_begin() {
-    // A replay has what was read in its log.
-    if (replaying()) return observed<uint32_t>(0);
+    // A replay has what was read in its log. One that has diverged and run out of log must not retry for ever.
+    if (replaying()) return observed(version_.load(std::memory_order_acquire));
     if (current_journal != nullptr && current_journal->phase() == Journal::Phase::kFinishing) {
       // The writer may have stopped on this very thread, and only its order can wait for it.
       order_.will_lock();
