@@ -17,8 +17,22 @@ $(PLUGIN): $(call objects,llvm-pass)
 	@echo "  LINK $@"
 	@$(CXX) $(LDFLAGS) -shared $^ -o $@
 
-$(COMPILER): $(PLUGIN) $(LIBRARY) config.mk
+$(COMPILER): tools/flowkeel-c++.in $(PLUGIN) $(LIBRARY) config.mk
 	@mkdir -p $(@D)
-	@printf '#!/bin/sh\nexec "%s" "%s" "%s" "%s" "%s" "$$@"\n' '$(PYTHON)' '$(abspath tools/flowkeel_cxx.py)' \
-	  '$(CLANG)' '$(abspath $(BUILD)/lib)' '$(WITH_CLICK)' > $@
+	@sed 's|@PYTHON@|$(PYTHON)|; s|@CLANG@|$(CLANG)|; s|@HOST@|$(abspath $(WITH_CLICK))|; s|@CHECKOUT@|$(CURDIR)|' $< > $@
 	@chmod +x $@
+
+# Nearly all of the time goes on LLVM's headers, so the plugin is linted as one unit.
+TIDY_PASS := clang-tidy-16 --quiet --config-file=.clang-tidy
+TIDY_PASS_FLAGS := $(BASE_FLAGS) -Wno-unknown-warning-option -fno-caret-diagnostics
+.PHONY: tidy/llvm-pass tidy/llvm-pass/include
+lint-tidy: tidy/llvm-pass tidy/llvm-pass/include
+
+tidy/llvm-pass: $(patsubst %,$(BUILD)/units/%.cc,$(call folders,llvm-pass))
+	@echo "  TIDY llvm-pass"
+	@cat $^ > $(BUILD)/units/llvm-pass.cc
+	@$(TIDY_PASS) $(BUILD)/units/llvm-pass.cc -- $(TIDY_PASS_FLAGS) $(LLVM_FLAGS)
+
+tidy/llvm-pass/include:
+	@echo "  TIDY llvm-pass/include"
+	@$(TIDY_PASS) llvm-pass/include/flowkeel/glue/prelude.hh -- -x c++-header $(TIDY_PASS_FLAGS) -Illvm-pass/include $(CLICK_FLAGS)

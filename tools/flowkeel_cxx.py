@@ -1,6 +1,6 @@
 """flowkeel-c++: compiles elements through the pass into a package.
 
-The script that `make` writes passes the Clang to use, the folder of the plugin, and configure's host.
+tools/flowkeel-c++.in passes the Clang to use, the folder of the plugin, and configure's host.
 """
 
 import argparse
@@ -68,14 +68,20 @@ def check_paths(options: argparse.Namespace) -> None:
         if not source.is_file():
             raise CompileError(BAD_INPUT, f"{source}: no such file")
         if '"' in str(source) or "\n" in str(source):
-            raise CompileError(BAD_INPUT, f"{source}: a source's name may have no quotation mark or line break")
+            raise CompileError(
+                BAD_INPUT, f"{source}: a source's name may have no quotation mark or line break"
+            )
     output = options.output
     if output is None:
         return
     if output.is_dir() or not output.parent.is_dir():
         raise CompileError(BAD_INPUT, f"{output}: not a file in a folder that exists")
-    if output.suffix in (".cc", ".hh", ".cpp", ".h") or any(output.resolve() == s.resolve() for s in options.sources):
-        raise CompileError(BAD_INPUT, f"{output}: that would overwrite a source; a package's name ends in .uo")
+    if output.suffix in (".cc", ".hh", ".cpp", ".h") or any(
+        output.resolve() == s.resolve() for s in options.sources
+    ):
+        raise CompileError(
+            BAD_INPUT, f"{output}: that would overwrite a source; a package's name ends in .uo"
+        )
 
 
 def host_flags(prefix: str) -> list[str]:
@@ -88,8 +94,12 @@ def host_flags(prefix: str) -> list[str]:
         raise CompileError(BAD_INPUT, f"no Click in {prefix}: {settings} is not there")
     flags = ["-isystem", str(headers), "-DHAVE_CONFIG_H", "-DCLICK_USERLEVEL"]
     if "\n#define HAVE_DPDK 1" in settings.read_text():
-        dpdk = subprocess.run(["pkg-config", "--cflags", "libdpdk"], capture_output=True, text=True, check=False)
-        flags += ["-isystem" + flag[2:] if flag.startswith("-I") else flag for flag in shlex.split(dpdk.stdout)]
+        dpdk = subprocess.run(
+            ["pkg-config", "--cflags", "libdpdk"], capture_output=True, text=True, check=False
+        )
+        flags += [
+            "-isystem" + flag[2:] if flag.startswith("-I") else flag for flag in shlex.split(dpdk.stdout)
+        ]
     return flags
 
 
@@ -102,7 +112,11 @@ def compile_command(tools: Toolchain, options: argparse.Namespace, scratch: Path
     command += [flag for flag in options.compiling if flag != "-g0"]
     # The pass knows the user's functions by the file names in their line tables.
     command += ["-fno-exceptions", "-fdebug-compilation-dir=.", "-Wno-unused-const-variable"]
-    command += [f"-fplugin={plugin}", f"-fpass-plugin={plugin}", f"-fplugin-arg-flowkeel-report={scratch}/report"]
+    command += [
+        f"-fplugin={plugin}",
+        f"-fpass-plugin={plugin}",
+        f"-fplugin-arg-flowkeel-report={scratch}/report",
+    ]
     command += ["-DFLOWKEEL_PASS", f"-DFLOWKEEL_PACKAGE={json.dumps(name)}"]
     if options.audit:
         command += ["-DFLOWKEEL_AUDIT", "-fplugin-arg-flowkeel-audit=1"]
@@ -140,7 +154,9 @@ def read_report(path: Path) -> dict[str, Any]:
 
 def describe_guard(variable: dict[str, Any]) -> str:
     if variable["guard"] == "none":
-        return "no lock" if variable["kind"] == "soft" else "no lock: it is never written once the element runs"
+        return (
+            "no lock" if variable["kind"] == "soft" else "no lock: it is never written once the element runs"
+        )
     if variable["guard"] == "protecting lock":
         return "a protecting lock was added"
     return f"guarded by the {variable['guard']} {variable['lock']}"
@@ -153,7 +169,11 @@ def format_report(report: dict[str, Any]) -> str:
         for access in variable["accesses"]:
             holding = f", holding {', '.join(access['locks'])}" if access["locks"] else ""
             lines.append("  {file}:{line}: {access}".format(**access) + holding)
-    for key, done in (("ordered", "order logged"), ("observed", "value logged"), ("scheduled", "schedule kept")):
+    for key, done in (
+        ("ordered", "order logged"),
+        ("observed", "value logged"),
+        ("scheduled", "schedule kept"),
+    ):
         lines += ["{file}:{line}: {what}: ".format(**site) + done for site in report[key]]
     return "\n".join(lines or ["no state"])
 
@@ -173,7 +193,9 @@ def build(tools: Toolchain, options: argparse.Namespace) -> None:
         scratch = Path(folder)
         run(compile_command(tools, options, scratch))
         if not (scratch / "report").exists():
-            raise CompileError(BAD_INPUT, "the pass did not run; leave out any flag that changes the pipeline")
+            raise CompileError(
+                BAD_INPUT, "the pass did not run; leave out any flag that changes the pipeline"
+            )
         if options.output and options.emit_llvm:
             deliver(scratch / "compiled", options.output)
         elif options.output:

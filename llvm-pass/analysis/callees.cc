@@ -140,13 +140,20 @@ bool Callee::is_table() const { return matches(scope, "HashTable<* flowkeel::dri
 
 bool Callee::reaches() const {
   if (base == "operator[]") return true;
-  return matches(base,
-                 "at at_u unchecked_at front back *begin *end *data *c_str find find_prefer get_pointer");
+  return matches(
+      base,
+      "at at_u unchecked_at front back begin end rbegin rend data mutable_* find find_prefer get_pointer");
 }
 
 bool Callee::reshapes() const {
   if (is_table()) return !is_constructor && (!reaches() || base == "operator[]");
   return matches(base, "push_back emplace_back pop_back resize reserve shrink_to_fit clear");
+}
+
+bool Callee::assigns() const {
+  return replacement != nullptr || matches(name, kWritesFirst) ||
+         matches(name, "cp_* sscanf operator<< operator+= operator-=") ||
+         matches(scope, "Args *Arg *Arg<* StringAccum Timestamp Bitvector");
 }
 
 bool Callee::may_write(const CallBase& call, unsigned argument) const {

@@ -99,11 +99,10 @@ Origins OriginAnalysis::labelled(const Variable& label, Value* address) const {
 }
 
 Origins OriginAnalysis::loaded(LoadInst& load) const {
-  bool pointer = has_pointer(load.getType());
-  if (!pointer && !load.getType()->isIntegerTy(64)) return {};
+  if (!has_pointer(load.getType())) return {};
   Origins origins = held_by(load.getPointerOperand());
   for (Origin origin : of(load.getPointerOperand())) {
-    if (!pointer || origin.is_local()) continue;
+    if (origin.is_local()) continue;
     origin.behind = origin.is(Nature::kPlain);
     if (origin.is(Nature::kState) && origin.variable->custom) {
       merge(origins, through({origin}, load));
@@ -152,12 +151,13 @@ Origins OriginAnalysis::evaluate(Instruction& instruction) {
     case Instruction::Sub:
       // The distance between two pointers is only a number.
       return of(instruction.getOperand(1)).empty() ? of(instruction.getOperand(0)) : Origins();
+    case Instruction::ExtractValue:
+      return has_pointer(instruction.getType()) ? of(instruction.getOperand(0)) : Origins();
     case Instruction::GetElementPtr:
     case Instruction::BitCast:
     case Instruction::PtrToInt:
     case Instruction::IntToPtr:
     case Instruction::Freeze:
-    case Instruction::ExtractValue:
       return of(instruction.getOperand(0));
     case Instruction::PHI:
     case Instruction::Select:

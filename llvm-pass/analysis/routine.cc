@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/SetVector.h>
 #include <llvm/Analysis/LoopInfo.h>
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/InstIterator.h>
 
@@ -108,6 +109,10 @@ class Scanner {
       if (holder.is_marked() && (holder.variable->custom || holder.is(Nature::kSoft)))
         erase_if(stored, [&](const Origin& origin) { return origin.label == holder.label; });
     }
+    // That includes memory that has just been allocated for it.
+    if (auto* made = dyn_cast<CallBase>(getUnderlyingObject(address));
+        made != nullptr && made->returnDoesNotAlias())
+      erase_if(stored, [](const Origin& origin) { return isa_and_nonnull<LoadInst>(origin.site); });
     if (const Variable* variable = first_marked(stored))
       program_.error(at, "the address of " + quoted(*variable) +
                              " is saved here, and what is done through it cannot be "
@@ -254,8 +259,8 @@ class Scanner {
     bool writes = callee.may_write(call, number);
     if (container)
       writes = writes && (self ? !callee.reaches() || callee.reshapes() : extent != 0 || number == 0);
-    // What an unmarked member is passed to may be anything, such as one of the library's own state objects.
-    bool certain = container ? self : call.isInlineAsm() || (self && callee.replacement != nullptr);
+    bool certain = container ? self : call.isInlineAsm() || callee.assigns();
+    if (writes && call.isInlineAsm()) note(call, argument, Access::kRead);
 
     if (!writes) {
       note(call, argument, Access::kRead);
@@ -297,8 +302,8 @@ class Scanner {
     };
     if (auto* copy = dyn_cast<MemTransferInst>(&at)) {
       if (is_soft(copy->getRawDest())) return;
-    } else if (!reaches_use(at, decides) ||
-               (isa<CallBase>(at) && (at.getType()->isPointerTy() || at.getType()->isStructTy()))) {
+    } else if (!reaches_use(at, decides) || (!access.observable() && isa<CallBase>(at) &&
+                                             (at.getType()->isPointerTy() || at.getType()->isStructTy()))) {
       return;
     }
     if (access.observable() && access.origin.label->plain_data) {
@@ -321,7 +326,9 @@ class Scanner {
 }  // namespace
 
 bool Access::observable() const {
-  if (auto* call = dyn_cast<CallBase>(at)) return kind == kRead && isa<MemTransferInst>(call);
+  if (auto* call = dyn_cast<CallBase>(at);
+      call != nullptr && !(call->isInlineAsm() && !call->getType()->isVoidTy()))
+    return kind == kRead && isa<MemTransferInst>(call);
   return kind == kRead && !at->getType()->isPointerTy();
 }
 

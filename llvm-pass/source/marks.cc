@@ -10,6 +10,8 @@ using namespace clang;
 
 namespace {
 
+unsigned refusals = 0;
+
 bool has_mark(const Decl& declaration, StringRef mark) {
   return llvm::any_of(declaration.specific_attrs<AnnotateAttr>(),
                       [&](const AnnotateAttr* attribute) { return attribute->getAnnotation() == mark; });
@@ -91,6 +93,9 @@ QualType template_argument(QualType type, unsigned number) {
 void refuse(const ASTContext& context, SourceLocation place, const llvm::Twine& message) {
   DiagnosticsEngine& engine = context.getDiagnostics();
   engine.Report(place, engine.getCustomDiagID(DiagnosticsEngine::Error, "%0")) << message.str();
+  refusals++;
 }
+
+bool is_broken(const ASTContext& context) { return context.getDiagnostics().getNumErrors() > refusals; }
 
 }  // namespace flowkeel::source

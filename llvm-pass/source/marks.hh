@@ -30,5 +30,7 @@ bool is_vector(clang::QualType type);
 clang::QualType template_argument(clang::QualType type, unsigned number);
 
 void refuse(const clang::ASTContext& context, clang::SourceLocation place, const llvm::Twine& message);
+// Whether there has been an error other than those, after which the syntax tree cannot be trusted.
+bool is_broken(const clang::ASTContext& context);
 
 }  // namespace flowkeel::source

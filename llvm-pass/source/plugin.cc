@@ -25,7 +25,8 @@ class Reader : public ASTConsumer {
   // FastClick may use an extension of GCC's in this function, which only the host itself calls.
   bool shouldSkipFunctionBody(Decl* declaration) override {
     const auto* method = dyn_cast<CXXMethodDecl>(declaration);
-    return method != nullptr && method->getIdentifier() != nullptr && method->getName().startswith("assign") &&
+    return method != nullptr && method->getIdentifier() != nullptr &&
+           method->getName().startswith("assign") &&
            method->getParent()->getQualifiedNameAsString() == "Element::Port";
   }
 
@@ -38,7 +39,7 @@ class Reader : public ASTConsumer {
 
   void finish(SourceLocation place) {
     ASTContext& context = compiler_.getASTContext();
-    if (compiler_.getDiagnostics().hasErrorOccurred()) return;
+    if (is_broken(context)) return;
     inventory_.search(*context.getTranslationUnitDecl());
     PackageWriter writer(context, inventory_);
     if (exports_.empty())

@@ -127,13 +127,14 @@ std::vector<Function*> expand(Program& program, Callees& callees, ModuleAnalysis
 
   Expander expander(program, callees,
                     analyses.getResult<FunctionAnalysisManagerModuleProxy>(module).getManager());
-  std::vector<Function*> routines;
+  // One may yet be inlined into all its callers, and so be removed.
+  std::vector<WeakVH> routines;
   auto adopt = [&](GlobalValue& value) {
     auto* function = dyn_cast<Function>(&value);
     if (function == nullptr || callees[*function].kind != Callee::kOwn) return false;
     if (is_contained(routines, function)) return true;
     expander.expand(*function);
-    routines.push_back(function);
+    routines.emplace_back(function);
     return true;
   };
   std::vector<Constant*> entry_points;
@@ -147,7 +148,11 @@ std::vector<Function*> expand(Program& program, Callees& callees, ModuleAnalysis
     return true;
   });
   remove_unused(module, analyses);
-  return routines;
+  std::vector<Function*> remaining;
+  for (Value* routine : routines) {
+    if (routine != nullptr) remaining.push_back(cast<Function>(routine));
+  }
+  return remaining;
 }
 
 void tidy_up(Module& module, ModuleAnalysisManager& analyses) {

@@ -290,7 +290,8 @@ def test_a_bad_argument_gives_file_line_and_cause(host, element, cause):
 
 
 def test_every_example_graph_passes_check(root, driver):
-    graphs = sorted((root / "conf").rglob("*.click"))
+    # tests/pass runs those that need compiled elements.
+    graphs = sorted({*(root / "conf").rglob("*.click")} - {*(root / "conf/elements").iterdir()})
     assert graphs
     for graph in graphs:
         text = graph.read_text()

@@ -89,6 +89,8 @@ bool Part::apply_changes(Reader& in) {
 }
 
 bool Part::copy(uint32_t& cursor, size_t bytes) {
+  // A master may run input after its first snapshot and before it is resumed.
+  if (partition().repeatable()) keep_initial();
   changed_ = true;
   for (size_t marked = 0; cursor < slots() && marked <= bytes; cursor++) {
     size_t size = slot_size(cursor);

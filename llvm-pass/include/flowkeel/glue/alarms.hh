@@ -70,6 +70,7 @@ class Alarms final : Input, Object {
       alarm.callback = std::exchange(task_callback(*alarm.task), run_task);
       alarm.data = std::exchange(task_data(*alarm.task), &alarm);
     }
+    initial_ = settings_;
     wake_timer_.initialize(instance_.element);
     wake_task_.initialize(instance_.element, true);
     started_ = true;
@@ -151,6 +152,14 @@ class Alarms final : Input, Object {
     if (TimerCallback callback = timer_callback(timer)) callback(&timer, timer_data(timer));
   }
 
+  // After a hot-swap, whatever the old element had scheduled still is, and so is whatever the new one has.
+  void restore_initial() {
+    Entry entry(instance_);
+    for (Alarm& alarm : alarms_)
+      edit(alarm,
+           [&](Setting& setting) { setting = setting.scheduled != 0 ? setting : initial_[alarm.number]; });
+  }
+
   bool wake() {
     wake_at_ = kNever;
     if (!instance_.state.active()) {
@@ -158,6 +167,7 @@ class Alarms final : Input, Object {
       if (partition().writable() && !partition().repeatable()) wake_timer_.schedule_after_msec(1);
       return false;
     }
+    if (std::exchange(swapped_, false)) restore_initial();
     bool resumed = resumed_.exchange(false);
     int64_t offset = instance_.clock.offset(Clock::kNanoseconds);
     int64_t time = Timestamp::now_steady().nsecval() + offset;
@@ -181,6 +191,10 @@ class Alarms final : Input, Object {
     resumed_ = true;
     if (started_) wake_task_.reschedule();
   }
+  uint64_t take_over(Object&) override {
+    swapped_ = true;
+    return 0;
+  }
   uint64_t schema() const override { return 0; }
   uint64_t hash(uint32_t, uint32_t) const override { return 0; }
   void clear() override {}
@@ -192,6 +206,7 @@ class Alarms final : Input, Object {
   Instance& instance_;
   std::deque<Alarm> alarms_;
   std::vector<Setting> settings_;
+  std::vector<Setting> initial_;
   std::optional<annotated::ArrayType> type_;
   Variable* variable_ = nullptr;
   Task wake_task_{[](Task*, void* self) { return static_cast<Alarms*>(self)->wake(); }, this};
@@ -199,6 +214,7 @@ class Alarms final : Input, Object {
   std::atomic<int64_t> wake_at_ = kNever;
   std::atomic<bool> resumed_ = true;
   bool started_ = false;
+  bool swapped_ = false;
 };
 
 }  // namespace flowkeel::glue

@@ -82,7 +82,7 @@ FLOWKEEL_REPLACES("Timer::expiry") static Timestamp expiry(const Timer* timer) {
 
 FLOWKEEL_REPLACES("Task::reschedule")
 FLOWKEEL_REPLACES("Task::strong_reschedule")
-    FLOWKEEL_REPLACES("Task::fast_reschedule") static void reschedule(Task* task) {
+FLOWKEEL_REPLACES("Task::fast_reschedule") static void reschedule(Task* task) {
   alarm_at[task] != nullptr ? set_scheduled(task, true) : task->reschedule();
 }
 

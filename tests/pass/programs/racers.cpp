@@ -1,0 +1,156 @@
+#include <click/config.h>
+
+#include <click/element.hh>
+#include <click/straccum.hh>
+#include <click/sync.hh>
+#include <click/task.hh>
+#include <click/timer.hh>
+#include <flowkeel/state.hh>
+
+#include <unistd.h>
+
+#include <mutex>
+
+// A packet's last 64 bytes become what it drew from each kind of lock and each source of chance.
+class Racer : public Element {
+ public:
+  const char* class_name() const override { return "Racer"; }
+  const char* port_count() const override { return PORTS_1_1; }
+
+  Packet* simple_action(Packet* shared) override {
+    uint64_t drawn[8] = {};
+    drawn[0] = _unlocked++;
+
+    _spin.acquire();
+    _spin.acquire();
+    drawn[1] = _spun++;
+    _spin.release();
+    // The protecting lock is taken inside the user's here, and before it above.
+    _unlocked++;
+    _spin.release();
+
+    if (_simple.attempt()) {
+      drawn[2] = _attempted++;
+      _simple.release();
+    }
+    {
+      std::lock_guard guard(_mutex);
+      drawn[3] = _excluded++;
+    }
+
+    if (drawn[0] % 8 == 0) {
+      std::lock_guard guard(_sequence);
+      _pair[0] = _pair[1] = drawn[0];
+    }
+    uint32_t version;
+    uint64_t second;
+    do {
+      version = _sequence.read_begin();
+      drawn[4] = _pair[0];
+      second = _pair[1];
+    } while (_sequence.read_retry(version));
+    if (second != drawn[4]) _torn++;
+
+    drawn[5] = Timestamp::now().nsecval() + Timestamp::now_steady().nsecval() + click_get_cycles();
+    drawn[6] = random() + click_random() + click_current_cpu_id();
+    drawn[7] = _soft++;
+
+    WritablePacket* packet = shared->uniqueify();
+    memcpy(packet->end_data() - sizeof drawn, drawn, sizeof drawn);
+    return packet;
+  }
+
+  void add_handlers() override {
+    add_read_handler(
+        "counts",
+        [](Element* element, void*) {
+          auto* self = static_cast<Racer*>(element);
+          return (StringAccum() << self->_unlocked << ' ' << self->_spun << ' ' << self->_excluded << ' ' << self->_torn)
+              .take_string();
+        },
+        0);
+  }
+
+ private:
+  Spinlock _spin;
+  SimpleSpinlock _simple;
+  std::mutex _mutex;
+  flowkeel::SeqLock _sequence;
+  FLOWKEEL_STATE uint64_t _unlocked = 0, _spun = 0, _attempted = 0, _excluded = 0, _torn = 0;
+  FLOWKEEL_STATE uint64_t _pair[2] = {};
+  FLOWKEEL_SOFT uint64_t _soft = 0;
+};
+EXPORT_ELEMENT(Racer)
+
+// A packet's last byte says what to do. Its last eight become the element's steady time, in milliseconds.
+class Sleeper : public Element {
+ public:
+  const char* class_name() const override { return "Sleeper"; }
+  const char* port_count() const override { return PORTS_1_1; }
+
+  int initialize(ErrorHandler*) override {
+    // Each node has a different first value.
+    _seed = getpid();
+    _alarm.initialize(this);
+    _ticker.initialize(this);
+    _ticker.schedule_after_msec(20);
+    _task.initialize(this, false);
+    return 0;
+  }
+
+  Packet* simple_action(Packet* shared) override {
+    WritablePacket* packet = shared->uniqueify();
+    uint8_t order = packet->end_data()[-1];
+    if (order == 'a' && !_alarm.scheduled()) _alarm.schedule_after_msec(_delay);
+    if (order == 'w') _written++;
+    int64_t result = order == 'r' ? _written : Timestamp::now_steady().msecval();
+    if (order != 'n') memcpy(packet->end_data() - 8, &result, 8);
+    return packet;
+  }
+
+  void run_timer(Timer* timer) override {
+    if (timer == &_alarm) {
+      _alarms++;
+      _task.reschedule();
+    } else {
+      _ticks++;
+      timer->reschedule_after_msec(20);
+    }
+  }
+  bool run_task(Task*) override {
+    _tasks++;
+    return true;
+  }
+
+  void add_handlers() override {
+    add_data_handlers("delay", Handler::f_read | Handler::f_write, &_delay);
+    add_data_handlers("seed", Handler::f_read, &_seed);
+    add_data_handlers("ticks", Handler::f_read, &_ticks);
+    add_data_handlers("alarms", Handler::f_read, &_alarms);
+    add_data_handlers("tasks", Handler::f_read, &_tasks);
+    add_data_handlers("notes", Handler::f_read, &_notes);
+    add_write_handler(
+        "note",
+        [](const String& text, Element* element, void*, ErrorHandler*) {
+          static_cast<Sleeper*>(element)->_notes += text;
+          return 0;
+        },
+        0);
+    add_write_handler(
+        "stop_ticking",
+        [](const String&, Element* element, void*, ErrorHandler*) {
+          static_cast<Sleeper*>(element)->_ticker.unschedule();
+          return 0;
+        },
+        0);
+  }
+
+ private:
+  Timer _alarm{this};
+  Timer _ticker{this};
+  Task _task{this};
+  FLOWKEEL_STATE int _seed = 0, _ticks = 0, _alarms = 0, _tasks = 0, _written = 0;
+  FLOWKEEL_STATE unsigned _delay = 0;
+  FLOWKEEL_STATE String _notes;
+};
+EXPORT_ELEMENT(Sleeper)
