@@ -22,11 +22,11 @@ $(COMPILER): tools/flowkeel-c++.in $(PLUGIN) $(LIBRARY) config.mk
 	@sed 's|@PYTHON@|$(PYTHON)|; s|@CLANG@|$(CLANG)|; s|@HOST@|$(abspath $(WITH_CLICK))|; s|@CHECKOUT@|$(CURDIR)|' $< > $@
 	@chmod +x $@
 
-# Nearly all of the time goes on LLVM's headers, so the plugin is linted as one unit.
+# Linting the plugin takes minutes, nearly all of them in LLVM's headers. So it is one unit, and is not part of `lint`.
 TIDY_PASS := clang-tidy-16 --quiet --config-file=.clang-tidy
 TIDY_PASS_FLAGS := $(BASE_FLAGS) -Wno-unknown-warning-option -fno-caret-diagnostics
 .PHONY: tidy/llvm-pass tidy/llvm-pass/include
-lint-tidy: tidy/llvm-pass tidy/llvm-pass/include
+lint-tidy: tidy/llvm-pass/include
 
 tidy/llvm-pass: $(patsubst %,$(BUILD)/units/%.cc,$(call folders,llvm-pass))
 	@echo "  TIDY llvm-pass"
@@ -35,4 +35,6 @@ tidy/llvm-pass: $(patsubst %,$(BUILD)/units/%.cc,$(call folders,llvm-pass))
 
 tidy/llvm-pass/include:
 	@echo "  TIDY llvm-pass/include"
-	@$(TIDY_PASS) llvm-pass/include/flowkeel/glue/prelude.hh -- -x c++-header $(TIDY_PASS_FLAGS) -Illvm-pass/include $(CLICK_FLAGS)
+	@mkdir -p $(BUILD)/units
+	@echo '#include <flowkeel/glue/prelude.hh>' > $(BUILD)/units/glue.cc
+	@$(TIDY_PASS) $(BUILD)/units/glue.cc -- $(TIDY_PASS_FLAGS) -Illvm-pass/include $(CLICK_FLAGS)

@@ -33,12 +33,8 @@ class AdaptiveBalancer : public Element {
     for (int i = 0; i < conf.size(); i++) {
       Endpoint endpoint;
       if (!parse(conf[i], endpoint)) return errh->error("'%s' is not ADDRESS:PORT", conf[i].c_str());
-      if (i == 0) {
-        _service = endpoint;
-      } else {
-        _backends.push_back(endpoint);
-        _loads.push_back(Load());
-      }
+      if (i == 0) _service = endpoint;
+      if (i > 0) _backends.push_back(endpoint);
     }
     return 0;
   }
@@ -56,7 +52,7 @@ class AdaptiveBalancer : public Element {
   }
 
   void run_timer(Timer*) override {
-    for (Load& load : _loads) load.bytes /= 2;
+    for (auto& entry : _loads) entry.second.bytes /= 2;
     sweep(
         _flows, _timeout, [](Assignment&) {}, [&](Assignment& idle) { _loads[idle.backend].flows--; });
     _timer.reschedule_after(_interval);
@@ -73,7 +69,7 @@ class AdaptiveBalancer : public Element {
     uint32_t flows = 0;
   };
   struct Assignment {
-    int backend = 0;
+    Endpoint backend;
     Timestamp seen;
   };
 
@@ -95,18 +91,18 @@ class AdaptiveBalancer : public Element {
         packet->kill();
         return nullptr;
       }
-      int backend = least_loaded();
+      Endpoint backend = least_loaded();
       _flows.set(flow, {backend, Timestamp()});
       _loads[backend].flows++;
     }
     Assignment& assignment = _flows[flow];
     charge(assignment, packet);
-    return rewrite(packet, true, _backends[assignment.backend]);
+    return rewrite(packet, true, assignment.backend);
   }
 
   Packet* reply(Packet* packet, const Flow& flow) {
     Assignment* assignment = _flows.get_pointer({flow.destination, _service, flow.protocol});
-    if (!assignment || !(flow.source == _backends[assignment->backend])) return packet;
+    if (!assignment || !(flow.source == assignment->backend)) return packet;
     charge(*assignment, packet);
     return rewrite(packet, false, _service);
   }
@@ -116,10 +112,10 @@ class AdaptiveBalancer : public Element {
     _loads[assignment.backend].bytes += packet->length();
   }
 
-  int least_loaded() const {
-    int best = click_random(0, _loads.size() - 1);
-    for (int i = 0; i < _loads.size(); i++) {
-      if (_loads[i].bytes < _loads[best].bytes) best = i;
+  Endpoint least_loaded() const {
+    Endpoint best = _backends[click_random(0, _backends.size() - 1)];
+    for (const Endpoint& backend : _backends) {
+      if (_loads.get(backend).bytes < _loads.get(best).bytes) best = backend;
     }
     return best;
   }
@@ -151,9 +147,10 @@ class AdaptiveBalancer : public Element {
   static String read_backends(Element* element, void*) {
     const auto* self = static_cast<AdaptiveBalancer*>(element);
     StringAccum text;
-    for (int i = 0; i < self->_loads.size(); i++)
-      text << self->_backends[i].unparse() << ' ' << self->_loads[i].flows << ' ' << self->_loads[i].bytes
-           << '\n';
+    for (const Endpoint& backend : self->_backends) {
+      const Load& load = self->_loads.get(backend);
+      text << backend.unparse() << ' ' << load.flows << ' ' << load.bytes << '\n';
+    }
     return text.take_string();
   }
 
@@ -165,7 +162,7 @@ class AdaptiveBalancer : public Element {
   Timer _timer{this};
 
   FLOWKEEL_STATE HashTable<Flow, Assignment> _flows;
-  FLOWKEEL_STATE Vector<Load> _loads;
+  FLOWKEEL_STATE HashTable<Endpoint, Load> _loads;
   FLOWKEEL_SOFT uint64_t _refused = 0;
 };
 

@@ -15,6 +15,7 @@ struct Endpoint {
   uint16_t port = 0;
 
   bool operator==(const Endpoint& other) const { return address == other.address && port == other.port; }
+  hashcode_t hashcode() const { return hashcode_t{address.addr()} << 16 | port; }
   String unparse() const { return address.unparse() + ":" + String(int{ntohs(port)}); }
 };
 
@@ -38,10 +39,7 @@ struct Flow {
   bool operator==(const Flow& other) const {
     return source == other.source && destination == other.destination && protocol == other.protocol;
   }
-  hashcode_t hashcode() const {
-    hashcode_t addresses = hashcode_t{source.address.addr()} << 32 | destination.address.addr();
-    return addresses * 0x9E3779B1 + (hashcode_t{source.port} << 16 | destination.port);
-  }
+  hashcode_t hashcode() const { return source.hashcode() * 0x9E3779B97F4A7C15 + destination.hashcode(); }
 };
 
 // Calls `keep` or `forget` for the value of each entry, by whether its `seen` is within `timeout` of now.

@@ -63,6 +63,24 @@ bool is_in_initializer(const Value& value) {
   });
 }
 
+// The user's functions are known by their line tables, which a flag or an attribute can take away.
+void check_nothing_is_missed(ArrayRef<Function*> functions, Program& program) {
+  for (Function& function : *program.module) {
+    if (is_contained(functions, &function) || function.getSection() == ".text.startup") continue;
+    for (Instruction& at : instructions(function)) {
+      const Variable* variable = program.label(&at);
+      for (Value* operand : at.operand_values()) {
+        if (variable == nullptr) variable = program.global(operand->stripInBoundsOffsets());
+      }
+      if (variable != nullptr && variable->nature == Nature::kState)
+        return program.error(*variable,
+                             "'" + variable->name +
+                                 "' is used in code that has no line table or is in a system "
+                                 "header; leave out nodebug, -isystem and any flag that renames files");
+    }
+  }
+}
+
 bool saves_pointers(const Routine& routine) {
   return any_of(instructions(*routine.function), [&](const Instruction& at) {
     const auto* store = dyn_cast<StoreInst>(&at);
@@ -82,6 +100,7 @@ Plan::Plan(ArrayRef<Function*> functions, Program& program, Callees& callees) {
                                   "' is in a constant or another global's first value, "
                                   "and cannot be followed; keep an index, and name the variable at each use");
   }
+  check_nothing_is_missed(functions, program);
   std::map<const Function*, Role> roles = find_roles(functions, program, callees);
   auto sheltered = called_by_containers(program, callees);
   routines_.reserve(functions.size());

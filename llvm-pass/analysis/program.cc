@@ -80,6 +80,12 @@ const Variable* Program::global(const Value* value) const {
   return found != globals_.end() ? &variables[found->second] : nullptr;
 }
 
+GlobalVariable* Program::guard(const Variable& variable) const {
+  return StringRef(variable.symbol).startswith("_ZZ")
+             ? module->getNamedGlobal("_ZGV" + variable.symbol.substr(2))
+             : nullptr;
+}
+
 bool Program::is_users(const Function& function) const {
   return function.getSubprogram() != nullptr && files_.contains(function.getSubprogram()->getFilename());
 }

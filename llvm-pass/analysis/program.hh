@@ -47,6 +47,8 @@ class Program {
   llvm::GlobalVariable* global(const Variable& variable) const {
     return module->getNamedGlobal(variable.symbol);
   }
+  // Of a function's static that is constructed when the function first runs.
+  llvm::GlobalVariable* guard(const Variable& variable) const;
   bool is_users(const llvm::Function& function) const;
 
   // These look through what has been inlined for the user's own line.

@@ -65,7 +65,25 @@ class Scanner {
   }
   Value* size_of(Type* type) const { return bytes(program_.module->getDataLayout().getTypeStoreSize(type)); }
 
+  // A call through a pointer cannot be told from any other.
+  void check_function_pointers(Instruction& at) {
+    auto* call = dyn_cast<CallBase>(&at);
+    for (Use& operand : at.operands()) {
+      if (!isa<GlobalValue, ConstantExpr>(operand) || (call != nullptr && call->isCallee(&operand))) continue;
+      walk_references(cast<Constant>(operand), [&](GlobalValue& value) {
+        auto* function = dyn_cast<Function>(&value);
+        if (function == nullptr) return true;
+        const Callee& callee = callees_[*function];
+        if (callee.kind == Callee::kObserved || callee.replacement != nullptr)
+          program_.error(
+              at, "a call of '" + callee.name + "' through a pointer would not be logged; call it by name");
+        return false;
+      });
+    }
+  }
+
   void visit(Instruction& at) {
+    check_function_pointers(at);
     if (auto* load = dyn_cast<LoadInst>(&at)) {
       note(at, load->getPointerOperand(), Access::kRead);
     } else if (isa<StoreInst, AtomicRMWInst, AtomicCmpXchgInst>(at)) {
@@ -131,6 +149,16 @@ class Scanner {
                          "of the element, and name that member here");
   }
 
+  // The runtime constructs a function's static itself, so the function's own code for that is never run.
+  bool constructs(Instruction& at, const Variable& variable) const {
+    GlobalVariable* guard = program_.guard(variable);
+    return guard != nullptr && any_of(guard->users(), [&](User* user) {
+             auto* call = dyn_cast<CallBase>(user);
+             return call != nullptr && call->getFunction() == routine_.function &&
+                    dominators_.dominates(call, &at);
+           });
+  }
+
   void note(Instruction& at, Value* address, Access::Kind kind, Value* size = nullptr, bool certain = true) {
     for (const Origin& origin : origins_.of(address)) note({&at, origin, kind, address, size}, certain);
   }
@@ -149,7 +177,7 @@ class Scanner {
                 "that does not matter");
       return;
     }
-    if (routine_.role == Role::kSetUp && !access.exposes()) return;
+    if ((routine_.role == Role::kSetUp && !access.exposes()) || constructs(at, *origin.variable)) return;
     if (origin.variable->place == Variable::Place::kField && access.needs_guard()) return;
     if (origin.variable->place == Variable::Place::kMember &&
         !(origin.base && dominators_.dominates(origin.base, &at)))

@@ -3,6 +3,7 @@
 #include <clang/AST/Attr.h>
 #include <clang/AST/ExprCXX.h>
 #include <clang/AST/RecordLayout.h>
+#include <llvm/ADT/SmallPtrSet.h>
 
 namespace flowkeel::source {
 
@@ -10,17 +11,41 @@ using namespace clang;
 
 namespace {
 
+// "Timer" or "Task" if the type has one that lies where the runtime would not find it. It finds those that are `fixed`
+// in an element's own memory.
+std::string stray_alarm(QualType type, bool fixed, llvm::SmallPtrSetImpl<const Decl*>& path) {
+  const CXXRecordDecl* record = type->getBaseElementTypeUnsafe()->getAsCXXRecordDecl();
+  if (record == nullptr) return {};
+  std::string name = record->getQualifiedNameAsString();
+  if (name == "Timer" || name == "Task") return fixed ? "" : name;
+  if (!path.insert(record).second) return {};
+  std::string found;
+  auto look = [&](QualType part, bool still_fixed) {
+    if (found.empty()) found = stray_alarm(part, still_fixed, path);
+  };
+  if (is_users(*record) && record->hasDefinition()) {
+    for (const CXXBaseSpecifier& base : record->bases()) look(base.getType(), fixed);
+    for (const FieldDecl* field : record->fields()) look(field->getType(), fixed);
+  } else if (const auto* instance = dyn_cast<ClassTemplateSpecializationDecl>(record);
+             instance && !is_element(*record)) {
+    for (const TemplateArgument& argument : instance->getTemplateArgs().asArray()) {
+      if (argument.getKind() == TemplateArgument::Type)
+        look(argument.getAsType(), fixed && name == "std::array");
+    }
+  }
+  path.erase(record);
+  return found;
+}
+
 // Refuses a timer, a task or an element that lives anywhere but where the runtime can find it.
 void check_place(const ASTContext& context, SourceLocation place, QualType type, bool member) {
-  type = context.getBaseElementType(type);
-  const CXXRecordDecl* record = type->getAsCXXRecordDecl();
-  if (record == nullptr) return;
-  if (!member && (class_name(type) == "Timer" || class_name(type) == "Task")) {
-    refuse(
-        context, place,
-        "this " + class_name(type) + " would not exist on another server; make it a member of the element");
-  } else if (is_users(*record) && is_element(*record)) {
+  const CXXRecordDecl* record = type->getBaseElementTypeUnsafe()->getAsCXXRecordDecl();
+  llvm::SmallPtrSet<const Decl*, 8> path;
+  if (record != nullptr && is_users(*record) && is_element(*record)) {
     refuse(context, place, "this element would not be protected; only the graph may make one");
+  } else if (std::string alarm = stray_alarm(type, member, path); !alarm.empty()) {
+    refuse(context, place,
+           "this " + alarm + " would not exist on another server; make it a member of the element");
   }
 }
 

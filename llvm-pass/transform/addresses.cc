@@ -23,9 +23,7 @@ void fill_in_addresses(const Program& program) {
     });
     return used;
   });
-  answer("flowkeel_guard", [&](CallBase&, const Variable& variable) {
-    return program.module->getNamedGlobal("_ZGV" + variable.symbol.substr(2));
-  });
+  answer("flowkeel_guard", [&](CallBase&, const Variable& variable) { return program.guard(variable); });
   for (auto [call, address] : answers) {
     call->replaceAllUsesWith(address != nullptr ? address : Constant::getNullValue(call->getType()));
     call->eraseFromParent();

@@ -34,9 +34,9 @@ void hide_symbols(const Program& program) {
     if (value.isDeclarationForLinker() || is_entry_point(value)) continue;
     auto* variable = dyn_cast<GlobalVariable>(&value);
     bool mutable_inline = variable != nullptr && !variable->isConstant() && variable->isWeakForLinker();
-    std::string guarded = "_Z" + value.getName().substr(4).str();
+
     bool users = program.global(&value) != nullptr ||
-                 any_of(program.variables, [&](const Variable& one) { return one.symbol == guarded; });
+                 any_of(program.variables, [&](const Variable& one) { return program.guard(one) == &value; });
     if (mutable_inline && !users && !value.getName().contains("8flowkeel4glue")) continue;
     if (!value.hasLocalLinkage()) value.setLinkage(GlobalValue::InternalLinkage);
     if (auto* object = dyn_cast<GlobalObject>(&value)) object->setComdat(nullptr);

@@ -166,14 +166,11 @@ class Instrumenter {
   }
 
   void redirect(Instruction& at) {
-    for (Use& operand : at.operands()) {
-      auto* function = dyn_cast<Function>(operand);
-      if (function == nullptr || callees_[*function].replacement == nullptr) continue;
-      operand = callees_[*function].replacement;
-      // What was promised of the original, such as that it touches no memory, is not true of this one.
-      if (auto* made = dyn_cast<CallBase>(&at); made != nullptr && made->isCallee(&operand))
-        made->setAttributes(made->getAttributes().removeFnAttributes(builder_.getContext()));
-    }
+    auto* made = dyn_cast<CallBase>(&at);
+    if (made == nullptr || callees_[*made].replacement == nullptr) return;
+    made->setCalledOperand(callees_[*made].replacement);
+    // What was promised of the original, such as that it touches no memory, is not true of this one.
+    made->setAttributes(made->getAttributes().removeFnAttributes(builder_.getContext()));
   }
 
   const Routine& routine_;

@@ -152,3 +152,22 @@ def test_in_a_chain_a_packet_waits_for_what_it_wrote_or_read(host, require):
             assert set(eventually(overtaken)) == {untouched}
         nodes.logs_blocked = False
         eventually(lambda: (2).to_bytes(8, "little") in nodes.payloads(0.1))
+
+
+def test_a_hot_swap_keeps_state_and_timers(host, require):
+    if host.prefix:
+        pytest.skip("an upstream host needs click-install to add the element that moves state")
+    loads = require("containers") + require("racers")
+    elements = "c :: Containers -> Discard; Idle -> s :: Sleeper -> Discard;"
+    script = orders(200)
+    _, dump, _ = unprotected(host, loads, script)
+    (host.folder / "new.click").write_text(
+        f"""{loads} Idle -> {elements}
+        Script(label again, wait 0.01, goto again $(lt $(s.ticks) 2),
+               print $(s.notes), print $(c.dump), stop)"""
+    )
+    graph = f"""{loads} FromDump(in.pcap, STOP true) -> {elements}
+        DriverManager(pause, write s.note kept, write s.stop_ticking,
+                      write hotconfig require(library new.click), wait 30)"""
+    result = host.run(graph, "-R")
+    assert result.stdout.strip() == f"kept\n{dump}", result.stderr

@@ -2,7 +2,7 @@
 //
 // RUN: not %cxx %s 2> %t
 // RUN: FileCheck %s < %t
-// RUN: grep ": error:" %t | count 19
+// RUN: grep ": error:" %t | count 21
 // RUN: grep ": warning:" %t | count 13
 #include "common.hh"
 
@@ -64,6 +64,13 @@ struct Refused : Base {
     // CHECK-DAG: :[[@LINE+1]]:{{.*}} error: the address of 'Refused::_count' is passed to a recursive{{.*}}; pass an index or a copy
     descend(_count, 3);
   }
+  CASE hidden_chance(long (**out)()) {
+    // CHECK-DAG: :[[@LINE+1]]:{{.*}} error: a call of 'random' through a pointer would not be logged; call it by name
+    *out = random;
+  }
+  // CHECK-DAG: :[[@LINE+1]]: error: 'Refused::_unseen' is used in code that has no line table{{.*}}; leave out nodebug
+  FLOWKEEL_STATE int _unseen = 0;
+  __attribute__((nodebug)) CASE unseen() { _unseen++; }
   CASE on_the_heap(int* out) {
     // CHECK-DAG: :[[@LINE+1]]:{{.*}} error: 'Partly::kept' is reached through a pointer{{.*}}; make its struct a member
     *out = _heap->kept;

@@ -2,7 +2,7 @@
 //
 // RUN: not %cxx %s 2> %t
 // RUN: FileCheck %s < %t
-// RUN: grep ": error:" %t | count 27
+// RUN: grep ": error:" %t | count 28
 #include "common.hh"
 
 #include <click/hashmap.hh>
@@ -71,6 +71,8 @@ struct Types : Base {
   FLOWKEEL_STATE const int _fixed = 1;
   // CHECK-DAG: :[[@LINE+1]]:{{.*}} error: {{.*}} bit-field '_bits' cannot be followed; put it in a struct
   FLOWKEEL_STATE unsigned _bits : 3;
+  // CHECK-DAG: :[[@LINE+1]]:{{.*}} error: this Timer would not exist on another server
+  Vector<Timer> _timers;
   FLOWKEEL_STATE int _count;
 
   CASE uses() {

@@ -65,8 +65,9 @@ class Racer : public Element {
         "counts",
         [](Element* element, void*) {
           auto* self = static_cast<Racer*>(element);
-          return (StringAccum() << self->_unlocked << ' ' << self->_spun << ' ' << self->_excluded << ' ' << self->_torn)
-              .take_string();
+          StringAccum text;
+          text << self->_unlocked << ' ' << self->_spun << ' ' << self->_excluded << ' ' << self->_torn;
+          return text.take_string();
         },
         0);
   }
