@@ -82,4 +82,5 @@ lint-tidy: $(addprefix tidy/,$(call folders,lib elements driver tests tools))
 tidy/%: $(BUILD)/units/%.cc
 	@echo "  TIDY $*"
 	@clang-tidy-16 --quiet --config-file=.clang-tidy $< -- $(BASE_FLAGS) $(CLICK_FLAGS) \
-	  $(if $(filter driver/dpdk,$*),$(DPDK_FLAGS)) -Wno-unknown-warning-option -fno-caret-diagnostics
+	  $(if $(filter driver/dpdk,$*),$(DPDK_FLAGS)) $(if $(filter tests/%,$*),-DFLOWKEEL_PASS) \
+	  -Wno-unknown-warning-option -fno-caret-diagnostics

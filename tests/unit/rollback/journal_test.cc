@@ -164,7 +164,8 @@ TEST_F(Journals, AnAttemptOutOfOrderDoesNotDeadlockWhenTheLogEnds) {
   c.body = [&] { std::lock_guard held(first); };
   b.body = [&] {
     std::lock_guard held(second);
-    if ((taken = first.attempt())) first.unlock();
+    taken = first.attempt();
+    if (taken) first.unlock();
   };
   for (Actor* actor : {&c, &b, &a}) actor->record();
   ASSERT_TRUE(taken);
