@@ -67,6 +67,9 @@ class Chain(Nodes, Pair):
     def fail_over(self):
         self.crash_and_promote("n2")
 
+    def logged_bytes(self):
+        return self.routers["n2"].status()["functions"][0]["position"]
+
 
 class Rollback(Nodes, RollbackPair):
     snapshot_ms = 1

@@ -23,7 +23,7 @@ CLICK_ENDDECLS
 
 BODY = """#include "tally.hh"
 CLICK_DECLS
-Packet *Tally::simple_action(Packet *p) { _count += STEP * SCALE; return p; }
+Packet *Tally::simple_action(Packet *p) { _count += STEP * FACTOR; return p; }
 void Tally::add_handlers() { add_data_handlers("count", Handler::f_read, &_count); }
 CLICK_ENDDECLS
 ELEMENT_REQUIRES(userlevel)
@@ -49,9 +49,9 @@ def cxx(compiler, tmp_path):
 
 
 def test_the_usual_pair_of_files_becomes_a_package_with_a_report(cxx, host):
-    flags = ["-I", "my headers", "-DSCALE=3", "-O0", "--click", host.prefix or "bundled"]
+    flags = ["-I", "my headers", "-DFACTOR=3", "-O0", "--click", host.prefix or "bundled"]
     result = cxx("tally.cc", *flags, "--json", "-o", "tally.uo")
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
     assert json.loads(result.stdout)["variables"] == [
         {
             "name": "Tally::_count",

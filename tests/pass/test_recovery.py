@@ -3,12 +3,14 @@
 import random
 import struct
 import time
+from collections import Counter
 
 import pytest
 
+from ..elements.hosts import Host
 from ..elements.pair import RefusedError, eventually
 from ..elements.wire import read_capture, write_capture
-from .nodes import DAY, Chain, Replay, Rollback
+from .nodes import DAY, Chain, Distant, Replay, Rollback
 
 EACH_MODE = pytest.mark.parametrize("mode", [Chain, Rollback, Replay], ids=["chain", "snapshot", "replay"])
 
@@ -55,6 +57,61 @@ def test_a_late_copy_keeps_nothing_that_configure_made_and_packets_erased(host, 
         assert nodes.read("n1", "dump") != nodes.read("n2", "dump")
         nodes.install(nodes.layout(2, [{"head": "n2", "learners": [{"node": "n1", "since": 2}]}]))
         eventually(lambda: nodes.read("n1", "dump") == nodes.read("n2", "dump"))
+
+
+def test_state_passes_between_hosts(host, require, compiled, driver, build):
+    if not host.prefix:
+        pytest.skip("the other end is the bundled driver")
+
+    class Mixed(Distant):
+        def command(self, graph, *options, name):
+            if name == "n2.click":
+                return super().command(graph, *options, name=name)
+            graph = graph.replace("package containers", f'package "{compiled("containers", None)}"')
+            return Host(driver, self.folder, build / "lib").command(graph, *options, name=name)
+
+    script = orders(400)
+    digests, dump, _ = unprotected(host, require("containers"), script)
+    with Chain(host) as nodes:
+        nodes.host = Mixed(**vars(host))
+        nodes.run(require("containers"), "Containers")
+        nodes.protect()
+        assert nodes.exchange(script[:300]) == digests[:300]
+        nodes.fail_over()
+        assert nodes.exchange(script[300:]) == digests[300:]
+        assert nodes.read("n1", "dump") == dump
+
+
+def test_tables_behave_as_dictionaries_do(host, require):
+    draw = random.Random(5)
+    script = [bytes([draw.choice([16] * 20 + [17, 18]), *draw.randbytes(3)]) for _ in range(2000)]
+    sides = [Counter(), Counter()]
+    for what, a, b, _ in script:
+        if what == 16:
+            sides[a % 2][b % 32] += a
+        elif what == 17 and b % 4 == 0:
+            sides.reverse()
+        elif what == 18 and b % 8 == 0:
+            sides[a % 2].clear()
+    _, dump, _ = unprotected(host, require("containers"), script)
+    found = [sorted(line.split()[1:]) for line in dump.splitlines() if line.startswith("side")]
+    assert found == [sorted(f"{key}={total}" for key, total in side.items()) for side in sides]
+
+
+@EACH_MODE
+def test_large_state_is_logged_a_little_at_a_time(host, require, mode):
+    with mode(host) as nodes:
+        nodes.run(require("racers"), "Large")
+        nodes.protect()
+        nodes.exchange([b"\0"])
+        before = nodes.logged_bytes() if mode is Chain else None
+        nodes.exchange([bytes([at % 256]) for at in range(0, 2100, 7)])
+        if mode is Chain:
+            assert 0 < nodes.logged_bytes() - before < 300 * 512
+        digest = nodes.read("n2", "digest")
+        assert digest != nodes.read("n1", "digest") or mode is Chain
+        nodes.fail_over()
+        assert nodes.read("n1", "digest") == digest
 
 
 def test_the_audit_finds_a_write_that_the_pass_cannot_see(host, require):

@@ -133,6 +133,7 @@ class HashChains {
 
   // An entry never moves, so the place where it lies has a number.
   uint32_t slots() const { return _slots; }
+  size_t node_size() const { return _node_size; }
   /// Null if the slot is free.
   Link* at(uint32_t slot) const {
     auto* link = slot < _slots ? static_cast<Link*>(memory_of(slot)) : nullptr;

@@ -25,6 +25,7 @@ void Part::mark(uint32_t slot) {
 }
 
 void Part::mark_header() {
+  variable_.cover(nullptr, 0);  // items may move
   changed_ = true;
   variable_.marked();
 }

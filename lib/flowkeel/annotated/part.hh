@@ -29,8 +29,6 @@ class Part : public Object {
   virtual void touch_all();
   // The element has been initialized. Until then, a part leaves its memory alone.
   virtual void start() { started_ = true; }
-  // Whether one mark stands for every change.
-  virtual bool single() const { return false; }
 
   // The number of slots that differ from the last call with no mark to say so. Unless `forget`, the marks last.
   size_t audit(bool forget);

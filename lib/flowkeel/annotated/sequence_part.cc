@@ -35,8 +35,10 @@ void SequencePart::touch(Change change, const void* address, size_t size) {
   Overlap part = overlap(address, size, first, count * stride);
   if (part.size == 0) return;
   if (change == Change::kSpread && type_.resizable()) return touch_all();
-  size_t last = (part.offset + part.size - 1) / (stride * per_slot_);
-  for (size_t slot = part.offset / (stride * per_slot_); slot <= last; slot++) mark(slot);
+  size_t span = stride * per_slot_;
+  size_t slot = part.offset / span;
+  if (bound_ != 0) variable().cover(first + slot * span, std::min(span, count * stride - slot * span));
+  for (; slot * span < part.offset + part.size; slot++) mark(slot);
 }
 
 void SequencePart::touch_all() { type_.resizable() ? may_change_from(0) : Part::touch_all(); }

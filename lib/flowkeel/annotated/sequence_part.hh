@@ -11,7 +11,6 @@ class SequencePart final : public Part {
 
   void touch(Change change, const void* address, size_t size) override;
   void touch_all() override;
-  bool single() const override { return !type_.resizable() && slots() == 1 && slot_bound() != 0; }
 
  private:
   static constexpr size_t kUnchanged = SIZE_MAX;

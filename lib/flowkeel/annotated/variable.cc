@@ -6,7 +6,6 @@ Variable::Variable(std::string name, void* value, const Type& type, Clock& clock
     : audited_(audited), clock_(clock), name_(std::move(name)) {
   type.divide(*this, name_, value);
   first_ = parts_.front().part.get();
-  single_ = parts_.size() == 1 && first_->single() && !audited;
 }
 
 void Variable::declare(State& state) {
@@ -35,7 +34,6 @@ size_t Variable::audit(bool forget) {
 }
 
 void Variable::marked() {
-  covered_ = single_;
   clock_.note_change();
   stamp();
 }
@@ -46,7 +44,7 @@ void Variable::marked_at_start() {
 }
 
 void Variable::logged() {
-  covered_ = false;
+  cover(nullptr, 0);
   if (std::exchange(unstamped_, false)) stamp();
 }
 

@@ -40,7 +40,10 @@ class Variable {
   }
   // An address outside the variable is ignored.
   void write(Change change, const void* address, size_t size) {
-    if (tracked()) covered_ ? stamp() : touch(change, address, size);
+    if (!tracked()) return;
+    if (change == Change::kWrite && covers(address, size)) return stamp();
+    if (change >= Change::kReshape && address == table_) return read();
+    touch(change, address, size);
   }
   void write_all();
   // As Part::audit().
@@ -56,7 +59,17 @@ class Variable {
   void marked();
   void marked_at_start();
   void logged();
-  void cleared() { covered_ = unstamped_ = false; }
+  void cleared() {
+    cover(nullptr, 0);
+    unstamped_ = false;
+  }
+  // Until the next call, or the next record, a write within these bytes needs no mark.
+  void cover(const void* first, size_t size) {
+    covered_ = reinterpret_cast<uintptr_t>(first);
+    covered_size_ = audited_ ? 0 : size;
+  }
+  // The table at this address tells of its own changes of shape.
+  void watches(const void* table) { table_ = table; }
 
  private:
   struct NamedPart {
@@ -64,6 +77,10 @@ class Variable {
     std::unique_ptr<Part> part;
   };
 
+  bool covers(const void* address, size_t size) const {
+    uintptr_t offset = reinterpret_cast<uintptr_t>(address) - covered_;
+    return offset < covered_size_ && size <= covered_size_ - offset;
+  }
   void touch(Change change, const void* address, size_t size);
   void depend() { unstamped_ ? stamp() : partition().note_read(written_); }
   void stamp() {
@@ -75,10 +92,11 @@ class Variable {
   }
 
   Part* first_ = nullptr;
-  bool covered_ = false;  // it has one slot, which is marked
+  uintptr_t covered_ = 0;
+  size_t covered_size_ = 0;
+  const void* table_ = nullptr;
   bool auditing_ = false;
   bool unstamped_ = false;  // the initial value has yet to be logged
-  bool single_ = false;
   bool audited_;
   uint32_t written_ = 0;
   Clock& clock_;

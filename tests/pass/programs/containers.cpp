@@ -29,13 +29,13 @@ struct Colliding {
   hashcode_t hashcode() const { return number % 3; }
 };
 
-struct Stack {
+struct Letters {
   struct Node {
     char letter;
     Node* next;
   }* top = nullptr;
 
-  ~Stack() { flowkeel_load(String()); }
+  ~Letters() { flowkeel_load(String()); }
   String flowkeel_save() const {
     String letters;
     for (const Node* node = top; node; node = node->next) letters += node->letter;
@@ -131,7 +131,7 @@ class Containers final : public Element {
       case 16: _sides[a % 2][b % 32] += a; break;
       case 17: if (b % 4 == 0) _sides[0].swap(_sides[1]); break;
       case 18: if (b % 8 == 0) _sides[a % 2].clear(); break;
-      case 19: _stack.top = new Stack::Node{char('a' + a % 26), _stack.top}; break;
+      case 19: _stack.top = new Letters::Node{char('a' + a % 26), _stack.top}; break;
       case 20: if (_stack.top) _stack.top->letter = char('A' + a % 26); break;
       case 21: _flags.resize(a % 9 + 1), _flags[b % _flags.size()] = true; break;
       case 22: _partly = {a, 0}; break;
@@ -183,7 +183,7 @@ class Containers final : public Element {
   FLOWKEEL_STATE Vector<int> _list;
   FLOWKEEL_STATE Vector<Vector<String>> _rows;
   FLOWKEEL_STATE HashTable<int, uint64_t> _sides[2];
-  FLOWKEEL_STATE Stack _stack;
+  FLOWKEEL_STATE Letters _stack;
   FLOWKEEL_STATE Vector<bool> _flags;
   Partly _partly;
 };

@@ -1,6 +1,7 @@
 #include <click/config.h>
 
 #include <click/element.hh>
+#include <click/hashtable.hh>
 #include <click/straccum.hh>
 #include <click/sync.hh>
 #include <click/task.hh>
@@ -155,3 +156,48 @@ class Sleeper : public Element {
   FLOWKEEL_STATE String _notes;
 };
 EXPORT_ELEMENT(Sleeper)
+
+// Large state, of which each packet changes a little. Its last byte says where.
+class Large : public Element {
+ public:
+  const char* class_name() const override { return "Large"; }
+  const char* port_count() const override { return PORTS_1_1; }
+
+  int configure(Vector<String>&, ErrorHandler*) override {
+    _list.resize(kItems, 1);
+    for (int key = 0; key < kItems; key++) _table[key].first = key;
+    return 0;
+  }
+  Packet* simple_action(Packet* packet) override {
+    int at = packet->end_data()[-1];
+    for (int next : {at, at + 1, at}) {
+      _array[next]++;
+      _list[next]++;
+      _table[next].second++;
+    }
+    _list.push_back(at);
+    _list.back()++;
+    _table.erase(kItems - at);
+    return packet;
+  }
+  void add_handlers() override {
+    add_read_handler(
+        "digest",
+        [](Element* element, void*) {
+          const auto* self = static_cast<Large*>(element);
+          uint64_t digest = 0;
+          for (int item : self->_array) digest = digest * 31 + item;
+          for (int item : self->_list) digest = digest * 31 + item;
+          for (const auto& entry : self->_table) digest = digest * 31 + entry.second.first + entry.second.second;
+          return String(digest);
+        },
+        0);
+  }
+
+ private:
+  static constexpr int kItems = 20000;
+  FLOWKEEL_STATE int _array[kItems] = {};
+  FLOWKEEL_STATE Vector<int> _list;
+  FLOWKEEL_STATE HashTable<int, Pair<int, int>> _table;
+};
+EXPORT_ELEMENT(Large)

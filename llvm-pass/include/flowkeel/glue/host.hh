@@ -5,7 +5,6 @@
 
 #include <click/element.hh>
 #include <click/error.hh>
-#include <click/master.hh>
 #include <click/router.hh>
 #include <click/task.hh>
 #include <click/timer.hh>

@@ -42,7 +42,7 @@ class Runtime : public Instance {
     if (std::exchange(declared_, true)) return;
     state.open(element->router(), element->name().c_str());
     state.declare_ordered();
-    lock->expect(element->master()->nthreads(), state.shards());
+    lock->expect(click_max_cpu_ids(), state.shards());
     for (const Global& global : globals_) share(global);
     for (const auto& variable : variables) variable->declare(state);
     state.declare("(clock)", clock);

@@ -91,11 +91,16 @@ class TableType final : public AnyTableType {
 class TablePart final : public annotated::Part, HashChains::Watcher {
  public:
   TablePart(annotated::Variable& variable, const AnyTableType& type, void* table)
-      : Part(variable, table), type_(type), chains_(type.chains(table)) {}
+      : Part(variable, table), type_(type), chains_(type.chains(table)) {
+    size_t key = type.key().fixed_size();
+    size_t value = type.value().fixed_size();
+    if (key != 0 && value != 0) bound_ = key + value;
+  }
 
   void start() override {
     Part::start();
     watch(chains_);
+    variable().watches(value_);
     order_all_ties();
   }
   // The table itself tells of what is added and erased.
@@ -104,6 +109,7 @@ class TablePart final : public annotated::Part, HashChains::Watcher {
       if (change == annotated::Change::kWrite) touch_all();
     } else if (uint32_t slot = chains_.slot_holding(address); slot < chains_.slots()) {
       mark(slot);
+      if (bound_ != 0) variable().cover(chains_.at(slot), chains_.node_size());
     }
   }
 
@@ -172,11 +178,7 @@ class TablePart final : public annotated::Part, HashChains::Watcher {
     const Link* link = chains_.at(slot);
     return link != nullptr ? type_.entry_size(link) : 0;
   }
-  size_t slot_bound() const override {
-    size_t key = type_.key().fixed_size();
-    size_t value = type_.value().fixed_size();
-    return key != 0 && value != 0 ? key + value : 0;
-  }
+  size_t slot_bound() const override { return bound_; }
   void write_slot(uint32_t slot, Writer& out) const override { type_.save_entry(chains_.at(slot), out); }
   bool read_slot(Reader& in) override { return type_.load_entry(value_, in), true; }
   void blank() override { type_.clear(value_); }
@@ -197,6 +199,7 @@ class TablePart final : public annotated::Part, HashChains::Watcher {
 
   const AnyTableType& type_;
   HashChains& chains_;
+  size_t bound_ = 0;
   bool emptied_ = false;
   uint32_t erasures_ = 0;
   std::vector<uint8_t> erased_;
