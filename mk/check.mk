@@ -42,9 +42,11 @@ SANITIZED_TESTS ?= tests/driver tests/elements tests/failover --ignore tests/fai
 THREADED_TESTS ?= tests/driver tests/elements tests/failover -k thread
 sanitized = $(MAKE) BUILD=$(BUILD)/$(1) CXXFLAGS='-O1 -g1 -fsanitize=$(2) -fno-sanitize-recover=all'
 # A router's report goes to a file, because the lab would take its death for one more fault to survive.
+# ASan always warns of a replay's fibers, though it is told of each switch.
 under = rm -f $(BUILD)/$(1)/report.*; \
   $(2)=log_path=$(abspath $(BUILD)/$(1))/report FLOWKEEL_CLICK=$(abspath $(BUILD)/$(1))/bin/flowkeel-click \
-  $(VENV)/bin/pytest $(3); status=$$?; ! cat $(BUILD)/$(1)/report.* 2>/dev/null && exit $$status
+  CRASH_POINTS=20 $(VENV)/bin/pytest $(3); \
+  status=$$?; ! grep -hsv "fully support makecontext" $(BUILD)/$(1)/report.* && exit $$status
 
 sanitize: sanitize-address sanitize-thread
 
