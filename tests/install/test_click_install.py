@@ -67,6 +67,18 @@ def test_a_hot_swap_keeps_state_and_takes_new_files_and_variables(busy):
     assert (elsewhere / "out.pcap").exists()
 
 
+def test_a_hot_swap_loads_a_package_and_keeps_its_annotated_state(server, build, eventually):
+    (server.folder / "mine").mkdir()
+    host = server.host_options[1] if server.host_options else "bundled"
+    compiler = [build / "bin/flowkeel-c++", "--click", host, Path(__file__).with_name("ticker.cc")]
+    subprocess.run([*compiler, "-O0", "-o", server.folder / "mine/ticker.uo"], check=True)
+    (server.folder / "mine/graph.click").write_text("require(package ticker); t :: Ticker($TERM)")
+    server.install("-e", "Idle")
+    for term in (1, 2, 3):
+        assert server.install("-h", "mine/graph.click", f"TERM={term}") == ""
+        eventually(lambda term=term: server.read("t.terms") == f"{term} since 1")
+
+
 def test_a_hot_swap_reports_what_it_does_not_keep(busy):
     messages = busy.install(
         "-h", "-j2", "-e", "Idle -> m :: Monitor(CAPACITY 5) -> Discard; Idle -> [1]m[1] -> Discard"

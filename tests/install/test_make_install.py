@@ -32,6 +32,8 @@ def test_install_and_uninstall_leave_clicks_commands_alone(root, build, tmp_path
         server.uninstall()
     assert subprocess.check_output([prefix / "bin/flowkeel", "--version"], text=True).startswith("flowkeel ")
     assert (prefix / "include/flowkeel/state.hh").exists()
+    assert (prefix / "lib/flowkeel/share/llvm-pass/include").is_dir()
+    subprocess.run([prefix / "bin/flowkeel-c++", Path(__file__).with_name("ticker.cc")], check=True)
 
     prefix.rename(staged)
     make("uninstall")

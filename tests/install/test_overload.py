@@ -31,6 +31,10 @@ class Ends:
                 f"""ip link set eth0 address {ethernet}; ip address add {subnet}.1/24 dev eth0
                 ip neighbour add {subnet}.254 lladdr {ROUTER} dev eth0"""
             )
+            # TCP backs off for as long as the flood has lasted. Newer kernels can be told to retry sooner.
+            host.shell(
+                "cd /proc/sys/net/ipv4; echo 255 > tcp_retries2; sysctl -qe net.ipv4.tcp_rto_max_ms=1000"
+            )
         network.left.shell("ip route add 198.18.2.0/24 via 198.18.1.254")
 
     def command(self, host, argv):

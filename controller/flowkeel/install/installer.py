@@ -102,18 +102,20 @@ class Installer:
         """Raises unless the graph initializes, as far as that can be told while the old one runs."""
         old = running.installation
         bundled = new.settings.click_prefix is None
-        if bundled and old.settings.click_prefix is None:
-            # Inside the running process, it can borrow that one's devices, sockets and files.
+        alike = all(
+            getattr(new.settings, name) == getattr(old.settings, name)
+            for name in ("click_prefix", "threads", "dpdk")
+        )
+        # Inside the running process, the graph can borrow that one's devices, sockets and files. But that
+        # process would go by the version of a package that it loaded first.
+        if bundled and alike and not packages_of(new):
             self.narrate("initializing the graph beside the running one")
             with suppress(ConnectionError, TimeoutError):  # A stuck router can still be replaced.
                 errors = Router(self.place).try_beside(running, new)
-                alike = (new.settings.threads, new.settings.dpdk) == (old.settings.threads, old.settings.dpdk)
-                # A process keeps the first version of a package that it loads.
-                if alike and not packages_of(new):
-                    if errors is None:
-                        return
-                    if "hot-swap" not in errors and not _CONTENDED.search(errors):
-                        raise RejectedError(errors, UNTOUCHED)
+                if errors is None:
+                    return
+                if "hot-swap" not in errors and not _CONTENDED.search(errors):
+                    raise RejectedError(errors, UNTOUCHED)
         # A second DPDK process would find the ports taken, or take them.
         both_dpdk = new.settings.dpdk is not None and old.settings.dpdk is not None
         if both_dpdk and not bundled:
