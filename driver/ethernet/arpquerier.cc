@@ -43,7 +43,7 @@ Waiting packets.
 Requests sent.
 
 =h responses r
-Packets that came to input 1.
+Packets that came to input 1 and were long enough for an ARP message.
 
 =h drops r
 Packets freed, while they waited or for want of a destination.
@@ -196,7 +196,7 @@ class ARPQuerier final : public ArpElement {
   }
 
   void hear(Packet* frame, Timestamp now, Sorter& sorter) {
-    ++_responses;
+    _responses += frame->length() >= sizeof(click_ether) + sizeof(click_ether_arp);
     const std::optional<ArpMessage> reply = ArpMessage::in_frame(frame);
     frame->kill();
     // RFC 1812, 3.3.2: a reply that names a group address is not believed.

@@ -26,6 +26,7 @@ Keywords:
   MTU           The longest error, at least 28. Default 576.
   PMTU          The next hop's MTU, for 'unreachable', 'needfrag'. Default 0.
   USE_FIX_ANNO  Set the FIX_IP_SRC annotation, for FixIPSrc. Default true.
+  SET_FIX_ANNO  The same. Click's manual has the first name, and its program this one.
 
 =h src rw
 
@@ -70,6 +71,7 @@ class ICMPError final : public Element {
             .read_p("MTU", mtu_range(), given.mtu)
             .read_p("PMTU", given.path_mtu)
             .read("USE_FIX_ANNO", given.fix_source)
+            .read("SET_FIX_ANNO", given.fix_source)
             .complete() < 0)
       return -1;
     if (!is_icmp_error(given.type)) return errh->error("TYPE: %d is not a type of ICMP error", given.type);

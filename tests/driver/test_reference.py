@@ -20,6 +20,7 @@ ARGUMENTS = {
 # A probed element has no ports. If some handlers depend on them, those of `it` in a real graph count too.
 GRAPHS = {
     "Discard": "Idle -> Queue -> it :: Discard",
+    "IPClassifier": "Idle -> it :: IPClassifier(-) -> Discard",
 }
 
 

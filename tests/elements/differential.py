@@ -39,7 +39,7 @@ def feed(host, graph, frames, *handlers, first=(), then=(), in_order=False, simt
     """Runs `graph` on a capture's path, or on frames, each of which may be (microseconds, frame).
 
     `first` and `then` are Script instructions for before and after the capture. `handlers` are read last, and
-    may have parameters. Hosts with batches reorder packets whose paths part and meet again, unless `in_order`.
+    may have parameters. Batches reorder packets whose paths part and meet again, unless `in_order`.
     With `simtime`, the gaps between frames are kept.
     """
     for stale in host.folder.glob("kept-*"):

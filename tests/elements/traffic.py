@@ -1,4 +1,4 @@
-"""Seeded Ethernet traffic from few addresses and ports, so that patterns match, with odd and damaged packets."""
+"""Seeded Ethernet traffic with odd and damaged packets, from few addresses so that patterns match."""
 
 import random
 import struct
@@ -36,7 +36,7 @@ def with_options(packet, options):
 
 
 def fragment(packet, start, end=None):
-    """Bytes `start` to `end` of the payload of a packet without options; the last fragment if `end` is None."""
+    """Part of the payload of a packet without options; the last fragment if `end` is None."""
     field = start // 8 | (0 if end is None else 0x2000)
     return mended(put(packet[:20], 6, field.to_bytes(2)) + packet[20:][start:end])
 
@@ -47,7 +47,9 @@ def framed(packet):
 
 def datagram(chance):
     """A valid IP packet without options."""
-    ends = [(chance.choice(HOSTS if chance.random() < 0.9 else ODD_HOSTS), chance.choice(PORTS)) for _ in "sd"]
+    ends = [
+        (chance.choice(HOSTS if chance.random() < 0.9 else ODD_HOSTS), chance.choice(PORTS)) for _ in "sd"
+    ]
     payload = chance.randbytes(chance.choice([0, 1, 8, 12, 33, 100, 601, 1400]))
     kind = chance.choices(["tcp", "udp", "icmp", "other"], [4, 3, 3, 1])[0]
     if kind == "tcp":
@@ -94,9 +96,13 @@ def _ip_frame(chance):
 
 
 def _other_frame(chance):
-    frame = wire.arp(chance.choice([1, 1, 2, 3, 9, 77]), *chance.sample(STATIONS, 2), *chance.sample(HOSTS, 2))
+    frame = wire.arp(
+        chance.choice([1, 1, 2, 3, 9, 77]), *chance.sample(STATIONS, 2), *chance.sample(HOSTS, 2)
+    )
     noise = chance.randbytes(chance.randrange(1, 80))
-    return chance.choice([frame, frame, frame, frame[: chance.randrange(1, 42)], put(frame, 15, b"\6"), noise])
+    return chance.choice(
+        [frame, frame, frame, frame[: chance.randrange(1, 42)], put(frame, 15, b"\6"), noise]
+    )
 
 
 def mixed(seed, count=1500):
@@ -105,7 +111,7 @@ def mixed(seed, count=1500):
 
 
 def shuffled_fragments(seed, count=150):
-    """Frames of datagrams' fragments out of order, with some lost and some repeated; and the whole datagrams."""
+    """Frames of fragments out of order, with some lost and some repeated; and the whole datagrams."""
     chance, frames, whole = random.Random(seed), [], []
     for index in range(count):
         payload = chance.randbytes(chance.randrange(24, 900))
