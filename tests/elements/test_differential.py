@@ -92,7 +92,8 @@ CASES = {
         f"c[0] -> SetTCPChecksum(true) -> Keep(tcp); c[1] -> {fan('SetUDPChecksum', 2)}; c[2] -> Keep(other)"
     ),
     "addresses": Case(
-        f"{IP} -> t :: Tee -> GetIPAddress(12) -> StoreIPAddress(dst) -> Keep(a);"
+        f"{IP} -> IPClassifier(src != 0.0.0.0) -> t :: Tee;"
+        "t[0] -> GetIPAddress(12) -> StoreIPAddress(dst) -> Keep(a);"
         "t[1] -> StoreIPAddress(198.18.9.9, src) -> Keep(b);"
         "t[2] -> GetIPAddress(IP src) -> StoreIPAddress(16) -> Keep(c)"
     ),
@@ -102,12 +103,14 @@ CASES = {
         "o[1] -> ICMPError(198.18.1.254, parameterproblem) -> FixIPSrc(198.18.2.254) -> Keep(errors)",
         ("o.drops",),
     ),
-    "errors": Case(
-        f"{IP} -> t :: Tee -> ICMPError(198.18.1.254, unreachable, needfrag, PMTU 1280) -> Keep(a);"
-        "t[1] -> ICMPError(198.18.1.254, redirect, host, BADADDRS 198.18.1.255 198.18.1.2, MTU 100)"
-        " -> Keep(b); t[2] -> ICMPError(198.18.1.254, 11, SET_FIX_ANNO false)"
-        " -> FixIPSrc(198.18.2.254) -> Keep(c)"
-    ),
+    **{
+        f"error {name}": Case(f"{IP} -> ICMPError(198.18.1.254, {rest}) -> FixIPSrc(198.18.2.254) -> Keep(a)")
+        for name, rest in {
+            "needfrag": "unreachable, needfrag, PMTU 1280",
+            "redirect": "redirect, host, BADADDRS 198.18.1.255 198.18.1.2, MTU 100",
+            "expired": "11, SET_FIX_ANNO false",
+        }.items()
+    },
     "ping": Case(f"{WHOLE} -> {fan('ICMPPingResponder', 2)}"),
     "fragment": Case(f"{IP} -> {fan('f :: IPFragmenter(300)', 2)}", ("f.drops", "f.fragments")),
     "fragment and join": Case(f"{WHOLE} -> IPFragmenter(100) -> IPReassembler -> Keep(a)"),
@@ -206,7 +209,7 @@ def test_address_resolution(bundled, stock_upstream):
     """The requests are left out, since how many there are depends on how fast the host runs."""
     replies = [
         wire.arp(2, traffic.STATIONS[0], f"02:00:00:00:01:0{i}", host, "198.18.1.254")
-        for i, host in enumerate(traffic.HOSTS)
+        for i, host in enumerate([*traffic.HOSTS, "127.0.0.1"])
     ]
     graph = """src -> c :: Classifier(12/0800, 12/0806 20/0002) -> Strip(14) -> CheckIPHeader(CHECKSUM true)
                -> q :: ARPQuerier(198.18.1.254/24, 2:0:0:0:0:9) -> Keep(a); c[1] -> [1]q[1] -> Discard"""
