@@ -183,13 +183,28 @@ def test_a_logger_that_can_send_no_logs_keeps_the_state_and_serves(heals):
     block_logs(world, "n2")
     world.run(3 + STALL + 1)
     assert (world.roles[:2], world.flowing) == (("n2", "n2"), True)
+    assert "n1, n3; the fault may be n2's" in world.status.warnings[0]
     if heals:
         world.log_cuts.clear()
         protected(world, after=SHUN)
     else:
-        world.run(150)
+        outage = 0
+        for _ in range(150):
+            world.run(1)
+            outage += not world.flowing
         assert len(world.events("dropped")) <= 10
+        assert outage <= (STALL + 1) * (len(world.events("dropped")) - 2)
         assert world.events("state_lost") == []
+
+
+@pytest.mark.parametrize(("stall", "dead"), [(False, "n2"), (True, "n2"), (True, "n3")])
+def test_a_node_that_was_passed_over_stands_in_for_a_dead_one(stall, dead):
+    world = RollbackWorld(nodes=3, stall=stall)
+    world.log_cuts["n1", "n2"] = world.now
+    assert protected(world, after=3) == ("n3", "n2", None)
+    world.log_cuts.clear()
+    world.stop(dead)
+    assert "n1" in protected(world)[:2]
 
 
 def test_a_new_logger_that_gets_no_snapshot_is_passed_over():

@@ -43,9 +43,13 @@ class RollbackFailover(Machine[RollbackLayout]):
         self._setbacks = Setbacks()
 
     def adopt(self, proposal: Propose, now: float) -> None:
-        for reason in proposal.reasons:
-            if reason.kind == "dropped" and reason.node:
-                self._setbacks.record(self._router(reason.node), now)
+        pair = [self._router(name) for name in (self.layout.master.node, self.layout.logger.node)]
+        dropped = [reason.node for reason in proposal.reasons if reason.kind == "dropped"]
+        for router, partner in (pair, pair[::-1]):
+            if router not in proposal.layout.nodes:
+                self._setbacks.forgive_failures_with(router)
+            elif router.name in dropped:
+                self._setbacks.record(router, partner, now)
         super().adopt(proposal, now)
 
     # An operator's requests.
@@ -77,6 +81,10 @@ class RollbackFailover(Machine[RollbackLayout]):
 
     def backup(self, now: float) -> str | None:
         return Neighbours([machine.layout for machine in self._others()]).backup(self._standby(now))
+
+    def passed_over(self, now: float) -> list[str]:
+        """The spares that are given no role for now, because they failed in one."""
+        return [name for name in self.layout.spares if self._setbacks.bars(self._router(name), now)]
 
     def master_status(self, now: float) -> MasterStatus | None:
         return news.master_status(self.layout, self.current_status(self.layout.master.node, now))
@@ -145,6 +153,9 @@ class RollbackFailover(Machine[RollbackLayout]):
         able += [router.name for router in situation.admit if router.name not in self.drained]
         if any(self.layout.roles(name) for name in situation.evict):
             self._setbacks.reset()
+            if self.policy.min_replicas and not able:  # A second try is better than a certain stall.
+                unfit = {*situation.evict, *situation.doubtful, *self.drained}
+                able = [name for name in self.passed_over(now) if name not in unfit]
             if not self._fill_vacancies(change, able, now):
                 return None
         elif situation.disputed:
@@ -193,7 +204,7 @@ class RollbackFailover(Machine[RollbackLayout]):
         node, partner = layout.master.node, layout.logger.node
         if logger_goes:
             node, partner = partner, node
-        cause = master.error or self._setbacks.blockage(layout, logger, idle, self._router(node))
+        cause = master.error or self._setbacks.blockage(layout, master, logger, idle, self._router(node))
         if not cause:
             if self.unsettled(now) is None:
                 self._setbacks.forgive([self._router(node), self._router(partner)])

@@ -31,6 +31,9 @@ def assess(
         problems.append(f"the replay on {master.node} diverged, {_DIVERGED}")
     elif layout.diverged:
         warnings.append(f"earlier replays diverged {layout.diverged} time(s), {_DIVERGED}")
+    if passed_over := machine.passed_over(now):
+        suspicion = f"; the fault may be {logger.node}'s" if len(passed_over) > 1 else ""
+        warnings.append(f"passed over for now, after failing in a role: {', '.join(passed_over)}{suspicion}")
     if layout.quarantined:
         warnings.append(f"{layout.quarantined} packet(s) crashed two masters, and were quarantined")
 

@@ -17,24 +17,29 @@ _MAX_DOUBLINGS = 6
 class _Setback:
     count: int
     at: float
+    partner: Router
+    """The fault may as well have been this one's."""
 
 
 class Setbacks:
-    """Each setback of a router doubles both its time out and the patience with its next attempt."""
+    """Each setback of a router doubles its time out."""
 
     def __init__(self) -> None:
         self._of: dict[Router, _Setback] = {}
         self._signs: tuple[object, ...] = ()
         self._changed_at = 0.0
 
-    def record(self, router: Router, now: float) -> None:
+    def record(self, router: Router, partner: Router, now: float) -> None:
         count = min(self._count(router) + 1, _MAX_DOUBLINGS)
         self._of = {r: setback for r, setback in self._of.items() if r.name != router.name}
-        self._of[router] = _Setback(count, now)
+        self._of[router] = _Setback(count, now, partner)
 
     def forgive(self, routers: Iterable[Router]) -> None:
         for router in routers:
             self._of.pop(router, None)
+
+    def forgive_failures_with(self, partner: Router) -> None:
+        self.forgive([router for router, setback in self._of.items() if setback.partner == partner])
 
     def bars(self, router: Router, now: float) -> bool:
         setback = self._of.get(router)
@@ -53,14 +58,15 @@ class Setbacks:
         return now - self._changed_at
 
     def blockage(
-        self, layout: RollbackLayout, logger: LoggerStatus, idle: float, suspect: Router
+        self, layout: RollbackLayout, master: MasterStatus, logger: LoggerStatus, idle: float, suspect: Router
     ) -> str | None:
         """Why `suspect` should give up its role, if it should."""
         if is_synced(layout, logger):
             # Snapshots that are late while packets are released mean load, which a new master would not cure.
             overdue = logger.snapshot_age_ms - layout.snapshot_ms >= STUCK_MS and idle >= STUCK_MS / 1000
             return f"no snapshot was stored for {logger.snapshot_age_ms:.0f} ms" if overdue else None
-        stalled = idle >= STALL * 2 ** self._count(suspect)
+        # A replay shows no progress however well it goes, so a router that ran out of time gets more.
+        stalled = idle >= STALL * 2 ** (self._count(suspect) if master.phase == "replaying" else 0)
         return f"recovery made no progress in {idle:.0f} s" if stalled else None
 
     def _count(self, router: Router) -> int:
