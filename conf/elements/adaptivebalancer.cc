@@ -1,9 +1,10 @@
 // AdaptiveBalancer(SERVICE, BACKEND, ... [, INTERVAL, TIMEOUT, CAPACITY])
 //
-// SERVICE and each BACKEND are ADDRESS:PORT. A new TCP or UDP flow to SERVICE on port 0 goes to the backend that has
-// carried the fewest bytes over the last few INTERVALs (1 s), or to any of those that tie. Its replies on port 1 are
-// made to come from SERVICE. A flow keeps its backend until it has been idle for TIMEOUT (2 hours). Past CAPACITY
-// (65536) flows, new ones are dropped. Other packets, and fragments, pass unchanged.
+// SERVICE and each BACKEND are ADDRESS:PORT. A new TCP or UDP flow to SERVICE on port 0 goes to the backend
+// that has carried the fewest bytes over the last few INTERVALs (1 s), or to any of those that tie. Its
+// replies on port 1 are made to come from SERVICE. A flow keeps its backend until it has been idle for
+// TIMEOUT (2 hours). Past CAPACITY (65536) flows, new ones are dropped. Other packets, and fragments, pass
+// unchanged.
 //
 // Handlers: `backends` has a line "ADDRESS:PORT FLOWS LOAD" for each, and `refused` counts those drops.
 #include <click/config.h>

@@ -1,10 +1,11 @@
 // BandwidthMonitor([INTERVAL, TIMEOUT, CAPACITY])
 //
-// Counts the bytes that each inside host sends (port 0) and receives (port 1), and their rate over the last few
-// INTERVALs (1 s). It forgets a host that has been idle for TIMEOUT (300 s), and tracks at most CAPACITY (65536).
+// Counts the bytes that each inside host sends (port 0) and receives (port 1), and their rate over the last
+// few INTERVALs (1 s). It forgets a host that has been idle for TIMEOUT (300 s), and tracks at most CAPACITY
+// (65536).
 //
-// Handlers: `hosts` has a line "ADDRESS SENT RECEIVED BYTES_PER_SECOND" for each, `bytes` is the total, `untracked`
-// counts the packets of hosts that found the table full, and a write to `reset` starts again.
+// Handlers: `hosts` has a line "ADDRESS SENT RECEIVED BYTES_PER_SECOND" for each, `bytes` is the total,
+// `untracked` counts the packets of hosts that found the table full, and a write to `reset` starts again.
 #include <click/config.h>
 
 #include <click/args.hh>

@@ -1,8 +1,8 @@
 // PriorityMarker([THRESHOLD, HIGH, LOW, TIMEOUT, CAPACITY])
 //
-// Favours short flows. The first THRESHOLD (1000000) bytes of a TCP or UDP flow get the DSCP HIGH (34), and the rest
-// LOW (8). A flow starts again when it has been idle for TIMEOUT (60 s). Past CAPACITY (65536) flows, new ones get LOW.
-// Other packets pass unchanged.
+// Favours short flows. The first THRESHOLD (1000000) bytes of a TCP or UDP flow get the DSCP HIGH (34), and
+// the rest LOW (8). A flow starts again when it has been idle for TIMEOUT (60 s). Past CAPACITY (65536)
+// flows, new ones get LOW. Other packets pass unchanged.
 //
 // Handlers: `threshold` can be read and written, and `demoted` counts the flows that have passed it.
 //

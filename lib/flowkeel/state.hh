@@ -7,8 +7,8 @@
 #include <flowkeel/state/table.hh>
 #include <flowkeel/state/value.hh>
 
-// FLOWKEEL_STATE goes before a member, a global or a static that must survive a crash. FLOWKEEL_SOFT goes before
-// one that changes and need not.
+// FLOWKEEL_STATE goes before a member, a global or a static that must survive a crash. FLOWKEEL_SOFT goes
+// before one that changes and need not.
 #ifdef FLOWKEEL_PASS
 #define FLOWKEEL_STATE __attribute__((annotate("flowkeel.state")))
 #define FLOWKEEL_SOFT __attribute__((annotate("flowkeel.soft")))

@@ -68,8 +68,8 @@ constexpr const char* kHarmlessScopes =
     "NameInfo "
     "AddressInfo Bitvector *Arg *Arg<* std std::* __gnu_cxx* fmt::* flowkeel::driver*";
 
-// Of the C library, and of Click's free functions: those that write through their first pointer, those that write
-// through none, and the rest.
+// Of the C library, and of Click's free functions: those that write through their first pointer, those that
+// write through none, and the rest.
 constexpr const char* kWritesFirst =
     "memcpy memmove memset bzero strcpy strncpy strcat strncat snprintf sprintf vsnprintf qsort click_qsort*";
 constexpr const char* kWritesNothing =
@@ -98,7 +98,9 @@ bool is_arithmetic(const Function& function) {
 void demangle(StringRef symbol, Callee& callee) {
   callee.name = callee.base = symbol.str();
   ItaniumPartialDemangler demangler;
-  std::string terminated = symbol.str();
+  // A thunk, which adjusts `this` for a second base, is as the function that it leads to.
+  std::string terminated =
+      symbol.startswith("_ZTh") ? "_Z" + symbol.drop_front(4).split('_').second.str() : symbol.str();
   if (demangler.partialDemangle(terminated.c_str()) || !demangler.isFunction()) return;
   auto take = [](char* text) {
     std::string copy = text != nullptr ? text : "";

@@ -41,7 +41,8 @@ struct Callee {
   // For a container: whether it gives access to items, or adds or removes some and moves no others.
   bool reaches() const;
   bool reshapes() const;
-  // Whether it is sure to change what it may. Others may be given one of the library's own state objects, say.
+  // Whether it is sure to change what it may. Others may be given one of the library's own state objects,
+  // say.
   bool assigns() const;
   bool may_write(const llvm::CallBase& call, unsigned argument) const;
 };

@@ -11,7 +11,8 @@ struct Origin {
   const Variable* variable = nullptr;  // null for a local
   const Variable* label = nullptr;     // the variable, or the field of it whose mark differs
   llvm::Value* base = nullptr;         // the element of a member, or the local itself
-  // What gave access to memory that the variable owns: a call of a container's method, or a load of a pointer.
+  // What gave access to memory that the variable owns: a call of a container's method, or a load of a
+  // pointer.
   llvm::Instruction* site = nullptr;
   bool behind = false;  // in whatever an unmarked pointer points to
 

@@ -111,7 +111,8 @@ Plan::Plan(ArrayRef<Function*> functions, Program& program, Callees& callees) {
   choose_guards(program.audit);
 }
 
-// The caller answers for all that a recursive function does through a pointer, so it must keep its lock meanwhile.
+// The caller answers for all that a recursive function does through a pointer, so it must keep its lock
+// meanwhile.
 void Plan::check_loans(Program& program) const {
   SmallPtrSet<const Function*, 8> unsafe;
   auto calls_unsafe = [&](const CallBase* call) { return unsafe.contains(call->getCalledFunction()); };

@@ -1,4 +1,5 @@
-// A package as the Clang half of the plugin left it: its variables, and the glue that instrumented code will call.
+// A package as the Clang half of the plugin left it: its variables, and the glue that instrumented code will
+// call.
 #pragma once
 
 #include <llvm/ADT/StringMap.h>
@@ -28,6 +29,8 @@ struct Variable {
   bool custom = false;
   std::string symbol;
 };
+
+inline std::string quoted(const Variable& variable) { return "'" + variable.name + "'"; }
 
 struct Place {
   std::string file;
@@ -80,8 +83,8 @@ class Program {
 // What an annotation says, if `value` is a call of llvm.ptr.annotation.
 std::optional<llvm::StringRef> annotation(const llvm::Value* value);
 
-// Calls `visit` once for each function and global that `start` refers to, directly or through others. It may change
-// a function, and returns whether to look inside.
+// Calls `visit` once for each function and global that `start` refers to, directly or through others. It may
+// change a function, and returns whether to look inside.
 void walk_references(llvm::ArrayRef<llvm::Constant*> start,
                      llvm::function_ref<bool(llvm::GlobalValue&)> visit);
 

@@ -1,38 +1,18 @@
 #include "llvm-pass/analysis/routine.hh"
 
 #include <llvm/ADT/SetVector.h>
-#include <llvm/Analysis/LoopInfo.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Dominators.h>
 #include <llvm/IR/InstIterator.h>
 
 #include "llvm-pass/analysis/chance.hh"
+#include "llvm-pass/analysis/decisions.hh"
 
 namespace flowkeel::pass {
 
 using namespace llvm;
 
 namespace {
-
-std::string quoted(const Variable& variable) { return "'" + variable.name + "'"; }
-
-// Whether `test` holds for some instruction that uses `start`, or a number worked out from it.
-bool reaches_use(Instruction& start, function_ref<bool(Instruction&)> test) {
-  SmallSetVector<Instruction*, 8> derived;
-  derived.insert(&start);
-  for (size_t i = 0; i < derived.size(); i++) {
-    for (User* user : derived[i]->users()) {
-      auto* next = cast<Instruction>(user);
-      if (isa<BinaryOperator, CastInst, CmpInst, SelectInst, PHINode, ExtractValueInst>(next) ||
-          (isa<IntrinsicInst>(next) && !next->mayReadOrWriteMemory())) {
-        derived.insert(next);
-      } else if (test(*next)) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
 
 class Scanner {
  public:
@@ -53,10 +33,8 @@ class Scanner {
            false);
     }
     if (routine_.role != Role::kRunning) return;
-    find_spins();
-    for (const Access& access : routine_.accesses) {
-      if (access.origin.is(Nature::kSoft) && access.kind == Access::kRead) observe_soft(access);
-    }
+    find_spins(routine_, dominators_);
+    observe_soft_reads(routine_, program_);
   }
 
  private:
@@ -300,47 +278,6 @@ class Scanner {
     }
     for (const Origin& origin : origins_.inside(argument))
       note({&call, origin, writes && !container ? Access::kWriteAll : Access::kRead, argument}, false);
-  }
-
-  void find_spins() {
-    LoopInfo loops(dominators_);
-    for (const Access& access : routine_.accesses) {
-      Instruction& at = *access.at;
-      auto* call = dyn_cast<CallBase>(&at);
-      if (!at.isAtomic() && !at.isVolatile() && !(call != nullptr && call->isInlineAsm())) continue;
-      Loop* loop = loops.getLoopFor(at.getParent());
-      auto ends_loop = [&](Instruction& user) {
-        return user.isTerminator() && loop->contains(&user) && loop->isLoopExiting(user.getParent());
-      };
-      if (loop != nullptr && !is_contained(routine_.spins, loop->getHeader()) && reaches_use(at, ends_loop))
-        routine_.spins.push_back(loop->getHeader());
-    }
-  }
-
-  bool is_soft(Value* address) const {
-    Origins origins = origins_.of(address);
-    return !origins.empty() && all_of(origins, [](const Origin& origin) { return origin.is(Nature::kSoft); });
-  }
-
-  // A statistic that only feeds itself decides nothing.
-  void observe_soft(const Access& access) {
-    Instruction& at = *access.at;
-    auto decides = [&](Instruction& user) {
-      return !isa<StoreInst>(user) || !is_soft(cast<StoreInst>(user).getPointerOperand());
-    };
-    if (auto* copy = dyn_cast<MemTransferInst>(&at)) {
-      if (is_soft(copy->getRawDest())) return;
-    } else if (!reaches_use(at, decides) || (!access.observable() && isa<CallBase>(at) &&
-                                             (at.getType()->isPointerTy() || at.getType()->isStructTy()))) {
-      return;
-    }
-    if (access.observable() && access.origin.label->plain_data) {
-      if (!is_contained(routine_.observed, &at)) routine_.observed.push_back(&at);
-    } else {
-      program_.warn(at, "what is read here from the soft " + quoted(*access.origin.label) +
-                            " cannot be logged, so under "
-                            "rollback it must not decide output or state; mark it FLOWKEEL_STATE if it does");
-    }
   }
 
   Routine& routine_;

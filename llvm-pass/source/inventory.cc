@@ -11,8 +11,8 @@ using namespace clang;
 
 namespace {
 
-// "Timer" or "Task" if the type has one that lies where the runtime would not find it. It finds those that are `fixed`
-// in an element's own memory.
+// "Timer" or "Task" if the type has one that lies where the runtime would not find it. It finds those that
+// are `fixed` in an element's own memory.
 std::string stray_alarm(QualType type, bool fixed, llvm::SmallPtrSetImpl<const Decl*>& path) {
   const CXXRecordDecl* record = type->getBaseElementTypeUnsafe()->getAsCXXRecordDecl();
   if (record == nullptr) return {};
@@ -146,7 +146,8 @@ void Inventory::add_variable(const VarDecl& variable) {
 void Inventory::check_code(const ASTContext& context, const Stmt* statement) const {
   if (statement == nullptr) return;
   if (const auto* name = dyn_cast<DeclRefExpr>(statement)) {
-    // An ordinary access to a field is a MemberExpr, so this one is having its address taken, or is not evaluated.
+    // An ordinary access to a field is a MemberExpr, so this one is having its address taken, or is not
+    // evaluated.
     if (name->isNonOdrUse() != NOUR_Unevaluated)
       check_unlabelled_use(context, name->getLocation(), name->getDecl());
     for (const TemplateArgumentLoc& argument : name->template_arguments()) {

@@ -1,5 +1,5 @@
-// Writes what turns the user's classes into a package: for each a subclass and a list of its state, the entry points
-// that a host calls, and the description that the pass reads.
+// Writes what turns the user's classes into a package: for each a subclass and a list of its state, the entry
+// points that a host calls, and the description that the pass reads.
 #pragma once
 
 #include "llvm-pass/source/inventory.hh"

@@ -1,5 +1,5 @@
-// The Clang half of the plugin. Types and names are gone by the time a pass runs, so this labels the user's fields,
-// and at `#pragma flowkeel finish` adds the code that needs their types.
+// The Clang half of the plugin. Types and names are gone by the time a pass runs, so this labels the user's
+// fields, and at `#pragma flowkeel finish` adds the code that needs their types.
 #include <clang/AST/ASTConsumer.h>
 #include <clang/Frontend/CompilerInstance.h>
 #include <clang/Frontend/FrontendPluginRegistry.h>

@@ -27,8 +27,8 @@ bool is_entry_point(const GlobalValue& value) {
   return name == "init_module" || name == "cleanup_module" || name.startswith("llvm.");
 }
 
-// A package is a whole program, and its symbols must not mix with those of another version of itself. Only the
-// statics of the host's and the library's inline functions stay shared.
+// A package is a whole program, and its symbols must not mix with those of another version of itself. Only
+// the statics of the host's and the library's inline functions stay shared.
 void hide_symbols(const Program& program) {
   for (GlobalValue& value : program.module->global_values()) {
     if (value.isDeclarationForLinker() || is_entry_point(value)) continue;

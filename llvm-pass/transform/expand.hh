@@ -1,5 +1,6 @@
-// Prepares a package for analysis. Each of the user's functions gets all that it calls inlined, and its locals
-// turned into values, so that a helper is judged with the pointers and the locks of each of its callers.
+// Prepares a package for analysis. Each of the user's functions gets all that it calls inlined, and its
+// locals turned into values, so that a helper is judged with the pointers and the locks of each of its
+// callers.
 #pragma once
 
 #include <llvm/IR/PassManager.h>

@@ -1,4 +1,5 @@
-// The LLVM half of the plugin. It runs at the start of the pipeline, before any optimisation can move an access.
+// The LLVM half of the plugin. It runs at the start of the pipeline, before any optimisation can move an
+// access.
 #include <llvm/IR/Verifier.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Passes/PassPlugin.h>

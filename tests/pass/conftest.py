@@ -4,6 +4,7 @@ import functools
 import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -27,15 +28,19 @@ def compiled(compiler, root, tmp_path_factory):
         "examples": sorted((root / "conf/elements").glob("*.cc")),
     }
 
-    @functools.cache
-    def make(name, prefix):
-        package = tmp_path_factory.mktemp(name) / f"{name}.uo"
+    def compile_one(name, package, prefix):
         command = [compiler, *recipes[name], "--click", prefix or "bundled", "-o", package]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         assert (result.returncode, result.stderr) == (0, ""), result.stderr
         return package
 
-    return make
+    @functools.cache
+    def compile_all(prefix):
+        folder = tmp_path_factory.mktemp("packages")
+        with ThreadPoolExecutor() as pool:
+            return {name: pool.submit(compile_one, name, folder / f"{name}.uo", prefix) for name in recipes}
+
+    return lambda name, prefix: compile_all(prefix)[name].result()
 
 
 @pytest.fixture(params=["bundled", "upstream"] if os.environ.get("CLICK_PREFIX") else ["bundled"])

@@ -17,7 +17,7 @@ EACH_MODE = pytest.mark.parametrize("mode", [Chain, Rollback, Replay], ids=["cha
 
 def orders(count):
     draw = random.Random(4)
-    return [bytes([draw.randrange(24), *draw.randbytes(3)]) for _ in range(count)]
+    return [bytes([draw.randrange(25), *draw.randbytes(3)]) for _ in range(count)]
 
 
 def unprotected(host, requirement, payloads, handler="dump"):
@@ -142,6 +142,26 @@ def test_unprotected_threads_lose_no_count(host, require):
         graph += f"StaticThreadSched(s{thread} {thread});"
     result = host.run(graph, "-j", "4", "-h", "it.counts")
     assert result.stdout.split() == ["160000", "80000", "80000", "0"], result.stderr
+
+
+def test_pushes_batches_and_pulls_reach_the_element(host, require):
+    graph = f"""{require("racers")} InfiniteSource(LIMIT 100, BURST 10) -> a :: Pusher
+        -> Queue -> b :: Puller -> Discard;
+        Script(label again, wait 0.01, goto again $(lt $(b.count) 100), print $(a.count) $(b.count), stop)"""
+    assert host.run(graph).stdout.split() == ["100", "100"]
+
+
+def test_a_source_on_a_replica_cannot_change_its_copy(host, require):
+    with Chain(host) as nodes:
+        source = "s :: InfiniteSource(LIMIT 5, ACTIVE false) -> it :: Pusher -> Discard"
+        nodes.start(
+            f"{require('racers')} f :: {{ {source}; input -> output; input[1] -> [1]output }};", ["f"]
+        )
+        nodes.protect()
+        for node in ("n1", "n2"):
+            nodes.routers[node].write("f/s.active", "true")
+            eventually(lambda node=node: nodes.routers[node].read("f/s.count") == "5")
+            assert nodes.read(node, "count") == ("0" if node == "n1" else "5")
 
 
 @EACH_MODE

@@ -1,8 +1,8 @@
 // The part of HashTable that does not depend on its types: the chains, and the memory of the entries.
 //
-// Buckets are chosen by the top bits of a hash and chains are sorted, so a walk meets entries in the order of their
-// hashes, whatever the table has held before. A replay on a restored copy relies on that. Entries with one hash
-// stay in the order of their arrival.
+// Buckets are chosen by the top bits of a hash and chains are sorted, so a walk meets entries in the order of
+// their hashes, whatever the table has held before. A replay on a restored copy relies on that. Entries with
+// one hash stay in the order of their arrival.
 #pragma once
 
 #include <algorithm>

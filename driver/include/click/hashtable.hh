@@ -1,7 +1,7 @@
 // HashTable<K, V> maps keys to values. HashTable<T> holds entries that have a key_type and a hashkey().
 //
-// A key needs == and hashcode(). References and iterators last until their entry is erased. flowkeel-c++ gives
-// elements this header on Click and FastClick too, so it uses only what all three hosts have.
+// A key needs == and hashcode(). References and iterators last until their entry is erased. flowkeel-c++
+// gives elements this header on Click and FastClick too, so it uses only what all three hosts have.
 #pragma once
 #include <click/etheraddress.hh>
 #include <click/hashcode.hh>

@@ -1,5 +1,5 @@
-// An element's steady time and cycle count. Servers' own clocks are unrelated, so each is the server's plus an
-// offset, which a copy chooses so as to go on from the last reading that it was told of.
+// An element's steady time and cycle count. Servers' own clocks are unrelated, so each is the server's plus
+// an offset, which a copy chooses so as to go on from the last reading that it was told of.
 #pragma once
 
 #include <flowkeel/state/partition.hh>

@@ -1,4 +1,5 @@
-// A stretch of an annotated variable that is logged slot by slot: a scalar, an array, a Vector or a HashTable.
+// A stretch of an annotated variable that is logged slot by slot: a scalar, an array, a Vector or a
+// HashTable.
 #pragma once
 
 #include <flowkeel/state/partition.hh>
@@ -18,8 +19,8 @@ enum class Change : uint8_t {
   kReach,    // take a pointer into the container there, and write through it
 };
 
-// configure() and initialize() may leave a different value on every node. So the first node to serve logs its own
-// as a change from blank memory, and every other copy blanks its own when the first change arrives.
+// configure() and initialize() may leave a different value on every node. So the first node to serve logs its
+// own as a change from blank memory, and every other copy blanks its own when the first change arrives.
 class Part : public Object {
  public:
   Part(Variable& variable, void* value) : value_(value), variable_(variable) {}
@@ -30,7 +31,8 @@ class Part : public Object {
   // The element has been initialized. Until then, a part leaves its memory alone.
   virtual void start() { started_ = true; }
 
-  // The number of slots that differ from the last call with no mark to say so. Unless `forget`, the marks last.
+  // The number of slots that differ from the last call with no mark to say so. Unless `forget`, the marks
+  // last.
   size_t audit(bool forget);
 
  protected:

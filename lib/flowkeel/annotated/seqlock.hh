@@ -1,4 +1,5 @@
-// A lock for plain data that is read often and written seldom. Readers write nothing, and never hold up a writer:
+// A lock for plain data that is read often and written seldom. Readers write nothing, and never hold up a
+// writer:
 //
 //   uint32_t version;
 //   do {
@@ -30,7 +31,8 @@ class SeqLock {
   }
 
   uint32_t read_begin() {
-    // A replay has what was read in its log. One that has diverged and run out of log must not retry for ever.
+    // A replay has what was read in its log. One that has diverged and run out of log must not retry for
+    // ever.
     if (replaying()) return observed(version_.load(std::memory_order_acquire));
     if (current_journal != nullptr && current_journal->phase() == Journal::Phase::kFinishing) {
       // The writer may have stopped on this very thread, and only its order can wait for it.

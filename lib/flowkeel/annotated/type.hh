@@ -1,5 +1,5 @@
-// The types of annotated state, as flowkeel-c++ describes them. A value is logged field by field, little-endian,
-// so neither its bytes nor its schema depend on how a host lays it out.
+// The types of annotated state, as flowkeel-c++ describes them. A value is logged field by field,
+// little-endian, so neither its bytes nor its schema depend on how a host lays it out.
 #pragma once
 
 #include <flowkeel/net/bytes.hh>

@@ -1,4 +1,5 @@
-// One variable marked FLOWKEEL_STATE. Instrumented code tells it of each access, under the lock that guards it.
+// One variable marked FLOWKEEL_STATE. Instrumented code tells it of each access, under the lock that guards
+// it.
 #pragma once
 
 #include <flowkeel/annotated/clock.hh>
@@ -25,7 +26,8 @@ inline Overlap overlap(const void* address, size_t size, const void* base, size_
 
 class Variable {
  public:
-  // `value` need not have been constructed yet. An audited variable marks its changes even when none are logged.
+  // `value` need not have been constructed yet. An audited variable marks its changes even when none are
+  // logged.
   Variable(std::string name, void* value, const Type& type, Clock& clock, bool audited);
   Variable(const Variable&) = delete;
   Variable& operator=(const Variable&) = delete;

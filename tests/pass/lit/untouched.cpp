@@ -15,7 +15,12 @@ struct Partly {
   int setting = 0;
 };
 
-struct Untouched : Base {
+// Its destructor is reached through a thunk, and like any other is not judged as a packet's code.
+struct Listener {
+  virtual ~Listener();
+};
+
+struct Untouched : Base, Listener {
   FLOWKEEL_STATE int _count = 0;
   FLOWKEEL_STATE Vector<int> _list;
   FLOWKEEL_SOFT uint64_t _drops = 0;

@@ -1,5 +1,5 @@
-// Every kind of state, changed as each packet's last four bytes say. The packet then carries a digest of all of it,
-// tables in their order, so that any copy or replay that differs sends different bytes.
+// Every kind of state, changed as each packet's last four bytes say. The packet then carries a digest of all
+// of it, tables in their order, so that any copy or replay that differs sends different bytes.
 #include <click/config.h>
 
 #include <click/element.hh>
@@ -10,6 +10,9 @@
 #include <flowkeel/state.hh>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
+#include <string>
 
 struct Mixed {
   uint8_t small = 1;
@@ -45,6 +48,18 @@ struct Letters {
     while (top) delete std::exchange(top, top->next);
     for (int i = letters.length(); i-- > 0;) top = new Node{letters[i], top};
   }
+};
+
+struct Standard {
+  std::array<uint64_t, 40> numbers{};
+  std::atomic<int> atomic = 0;
+  std::string text;
+  EtherAddress ether;
+  enum class Colour : uint8_t { kRed, kBlue } colour{};
+  union {
+    uint32_t word = 0;
+    uint8_t bytes[4];
+  };
 };
 
 struct Partly {
@@ -136,6 +151,12 @@ class Containers final : public Element {
       case 21: _flags.resize(a % 9 + 1), _flags[b % _flags.size()] = true; break;
       case 22: _partly = {a, 0}; break;
       case 23: _mixed = _table.get(key); break;
+      case 24:
+        _standard.numbers[a % 40] = _standard.atomic += b;
+        _standard.text += char('a' + b % 26);
+        _standard.ether.data()[a % 6] = _standard.bytes[a % 4] = b;
+        _standard.colour = Standard::Colour(a % 2);
+        break;
       // No analysis can see through this, so it is for the audit to notice.
       case 99: ++*reinterpret_cast<uint16_t*>(reinterpret_cast<uintptr_t>(&_matrix[0][0]) * a / a); break;
     }
@@ -173,7 +194,10 @@ class Containers final : public Element {
     }
     text << "\nstack " << _stack.flowkeel_save() << "\nflags ";
     for (bool flag : _flags) text << int{flag};
-    text << "\npartly " << _partly.kept;
+    text << "\npartly " << _partly.kept << "\nstandard";
+    for (uint64_t number : _standard.numbers) text << ' ' << number;
+    text << ' ' << _standard.atomic.load() << ' ' << _standard.text.c_str() << ' ' << _standard.ether.unparse() << ' '
+         << _standard.word << ' ' << int(_standard.colour);
     return text.take_string();
   }
 
@@ -185,6 +209,7 @@ class Containers final : public Element {
   FLOWKEEL_STATE HashTable<int, uint64_t> _sides[2];
   FLOWKEEL_STATE Letters _stack;
   FLOWKEEL_STATE Vector<bool> _flags;
+  FLOWKEEL_STATE Standard _standard;
   Partly _partly;
 };
 EXPORT_ELEMENT(Containers)

@@ -1,5 +1,8 @@
 #include <click/config.h>
 
+#if HAVE_BATCH
+#include <click/batchelement.hh>
+#endif
 #include <click/element.hh>
 #include <click/hashtable.hh>
 #include <click/straccum.hh>
@@ -201,3 +204,46 @@ class Large : public Element {
   FLOWKEEL_STATE HashTable<int, Pair<int, int>> _table;
 };
 EXPORT_ELEMENT(Large)
+
+// The other ways in which packets arrive, with the state in a base class.
+namespace ways {
+
+template <class Base>
+class Counting : public Base {
+ public:
+  const char* port_count() const override { return Element::PORTS_1_1; }
+  void add_handlers() override { this->add_data_handlers("count", Handler::f_read, &_count); }
+
+ protected:
+  FLOWKEEL_STATE uint64_t _count = 0;
+};
+
+class Puller : public Counting<Element> {
+  const char* class_name() const override { return "Puller"; }
+  const char* processing() const override { return PULL; }
+  Packet* pull(int) override {
+    Packet* packet = input(0).pull();
+    if (packet) _count++;
+    return packet;
+  }
+};
+
+#if HAVE_BATCH
+struct Pusher : Counting<BatchElement> {
+  void push_batch(int, PacketBatch* batch) override {
+    _count += batch->count();
+    output_push_batch(0, batch);
+  }
+#else
+struct Pusher : Counting<Element> {
+#endif
+  const char* class_name() const override { return "Pusher"; }
+  const char* processing() const override { return PUSH; }
+  void push(int, Packet* packet) override {
+    _count++;
+    output(0).push(packet);
+  }
+};
+
+}  // namespace ways
+EXPORT_ELEMENT(ways::Puller Pusher)

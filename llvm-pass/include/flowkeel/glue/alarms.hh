@@ -1,7 +1,7 @@
 // An element's timers and tasks. Whether each is scheduled, and for when, is state, and each run is an input.
 //
-// The user's timers never reach the host. One task of ours runs those that are due, woken by one timer of ours:
-// Click calls a timer with a lock held that a transaction on another thread may be waiting for.
+// The user's timers never reach the host. One task of ours runs those that are due, woken by one timer of
+// ours: Click calls a timer with a lock held that a transaction on another thread may be waiting for.
 #pragma once
 
 #include <flowkeel/glue/chance.hh>

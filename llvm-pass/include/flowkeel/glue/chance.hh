@@ -1,4 +1,5 @@
-// Clocks, and sources of random bytes. Those that only return a number need nothing here: the pass observes it.
+// Clocks, and sources of random bytes. Those that only return a number need nothing here: the pass observes
+// it.
 #pragma once
 
 #include <flowkeel/glue/hooks.hh>

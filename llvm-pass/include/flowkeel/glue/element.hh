@@ -1,5 +1,5 @@
-// The subclass that is exported in place of the user's class. The plugin stacks one With... on it for each packet
-// function that the class has, since a host looks at which are overridden.
+// The subclass that is exported in place of the user's class. The plugin stacks one With... on it for each
+// packet function that the class has, since a host looks at which are overridden.
 #pragma once
 
 #include <flowkeel/glue/runtime.hh>

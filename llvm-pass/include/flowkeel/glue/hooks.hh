@@ -8,8 +8,8 @@
 // The user's code calls this in place of the function of that name that has the same signature.
 #define FLOWKEEL_REPLACES(name) __attribute__((used, annotate("flowkeel.replaces:" name)))
 
-// The pass puts an address in place of each call to these: that of a global, or null if the element that `make`
-// makes never uses it; and that of a local static's guard, or null if it has none.
+// The pass puts an address in place of each call to these: that of a global, or null if the element that
+// `make` makes never uses it; and that of a local static's guard, or null if it has none.
 extern "C" void* flowkeel_global(unsigned variable, Element* (*make)());
 extern "C" char* flowkeel_guard(unsigned variable);
 

@@ -16,8 +16,8 @@
 
 namespace flowkeel::glue {
 
-// No host says what a timer or a task calls. An explicit instantiation may name a private member, and this one
-// defines a function that reaches it.
+// No host says what a timer or a task calls. An explicit instantiation may name a private member, and this
+// one defines a function that reaches it.
 template <class Tag, auto Member>
 struct Reveal {
   template <class Class>

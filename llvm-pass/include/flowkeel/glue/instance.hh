@@ -1,4 +1,5 @@
-// What one instrumented element has beside its own members, and what a thread knows while it runs that element.
+// What one instrumented element has beside its own members, and what a thread knows while it runs that
+// element.
 #pragma once
 
 #include <click/config.h>
@@ -68,7 +69,8 @@ inline void unprotect() {
   if (this_thread.held != nullptr) std::exchange(this_thread.held, nullptr)->release();
 }
 
-// Comes before whatever may wait, or run other elements. In a replay, another shard may then have this thread.
+// Comes before whatever may wait, or run other elements. In a replay, another shard may then have this
+// thread.
 inline Thread leave() {
   unprotect();
   return std::exchange(this_thread, {});
@@ -97,7 +99,8 @@ class Protection {
   bool nested_ = caller_protects();
 };
 
-// Compares the element's state with what it was, and reports each change that has not been marked for the log.
+// Compares the element's state with what it was, and reports each change that has not been marked for the
+// log.
 inline void audit(Instance& instance, int entering) {
   static int entries = 0;
   Protection protection(instance);
