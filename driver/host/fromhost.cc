@@ -2,6 +2,9 @@
 =c
 FromHost(DEVNAME [, DST, I<keywords>])
 
+=s devices
+receives the frames that the kernel sends on a TAP device
+
 =d
 Makes a TAP device called DEVNAME, or attaches to a persistent one, and emits the Ethernet frames that the kernel
 sends on it. ToHost gives the kernel frames on the same device. The kernel resolves addresses there as on any

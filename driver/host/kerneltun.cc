@@ -2,6 +2,9 @@
 =c
 KernelTun(ADDR [, GATEWAY, I<keywords>])
 
+=s devices
+exchanges IP packets with the kernel on a TUN device
+
 =d
 Makes a TUN device and gives the kernel the address and prefix ADDR on it, such as 198.18.0.1/24. The kernel
 answers for that address itself, and sends packets for the rest of the prefix to this element, which emits them

@@ -2,6 +2,9 @@
 =c
 ToHost(DEVNAME)
 
+=s devices
+gives frames to the kernel on a FromHost's device
+
 =d
 Gives Ethernet frames to the kernel, as if the device of the FromHost with this DEVNAME had received them. The
 kernel takes only those for the device's own Ethernet address, and broadcasts. The input may be push or pull.

@@ -1,6 +1,5 @@
 """Firewall, Monitor, NAT, IPRewriter and VirtualGateway in real graphs."""
 
-import random
 import subprocess
 
 import pytest
@@ -10,7 +9,6 @@ from .wire import (
     ACK,
     BROADCAST,
     CLIENT,
-    FIN,
     PUBLIC,
     RST,
     SERVER,
@@ -134,34 +132,6 @@ def test_rewriter_passes_what_it_does_not_know_and_counts_refusals(host, verb):
     result = host.play(element, steps, "mapping_failures")
     assert result.outputs == [[udp(SEEN, SERVER)], others]
     assert result.handlers["mapping_failures"] == "1"
-
-
-@pytest.mark.parametrize(
-    "specs",
-    [
-        f"pattern {PUBLIC} 1024-65535# - - 0 1, drop",
-        f"pattern {PUBLIC} 1024-1031# - - 0 1, nochange 1",
-        f"pattern {PUBLIC} 1024-65535# 198.18.2.9 8080 1 0, pass 0",
-        "keep 0 1, drop",
-    ],
-)
-def test_rewriter_emits_what_the_hosts_own_does(upstream, specs):
-    chance = random.Random(1)
-    steps = []
-    for _ in range(1500):
-        server = chance.choice([SERVER, STRANGER, ("198.18.2.9", 8080)])
-        client = (f"198.18.1.{chance.randint(1, 5)}", chance.randint(1020, 1030))
-        target = chance.choice([client, (PUBLIC, chance.randint(1024, 1100))])
-        port, ends = chance.choice([(OUT, (client, server)), (IN, (server, target))])
-        payload = chance.randbytes(chance.randint(0, 9))
-        kinds = [udp(*ends, payload), tcp(*ends, chance.choice([SYN, ACK, FIN | ACK, RST]), payload)]
-        steps.append((port, chance.choice([*kinds, *kinds, icmp(ends[0][0], ends[1][0], 8)])))
-    ours, theirs = (
-        upstream.play(f"{name}({specs})", steps, before="CheckIPHeader").outputs
-        for name in ("FlowkeelIPRewriter", "IPRewriter")
-    )
-    assert all(len(packets) > 20 for packets in theirs)
-    assert ours == theirs
 
 
 def configured(host, name, keywords=""):

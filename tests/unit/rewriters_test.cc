@@ -1,0 +1,247 @@
+// The rewriters' core: edited streams under loss and resegmentation, failover, replay and shards.
+#include "tests/support/fence.hh"
+#include "tests/support/mirror.hh"
+#include "tests/support/random.hh"
+
+#include <flowkeel/rewriters/ftp_helper.hh>
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <map>
+
+namespace flowkeel::test::rewriters {
+namespace {
+
+const End kInside{address("198.18.1.1"), 5000};
+const End kFtp{address("198.18.2.1"), 21};
+
+// An IPRewriter whose input 0 takes two public addresses in turn, with an FTPPortMapper before it.
+struct Gateway {
+  explicit Gateway(Partition& state, uint32_t capacity = 256, uint64_t seed = 1) : rewriter(seed) {
+    // Commands grow with one address, and shrink with the other.
+    patterns[0].pattern.sources = {address("198.19.255.254")};
+    patterns[1].pattern.sources = {address("198.18.0.1")};
+    patterns[0].pattern.source_ports = patterns[1].pattern.source_ports = {1, 60000};
+    patterns[0].pattern.port_choice = Pattern::PortChoice::kRandom;
+    patterns[1].pattern.port_choice = Pattern::PortChoice::kSequential;
+    mapper.routes = {{&patterns[0], {0, 1}}, {&patterns[1], {0, 1}}};
+    rewriter.inputs.resize(2);
+    rewriter.inputs[0].mapper = &mapper;
+    rewriter.limit = &limit;
+    limit.members = {&rewriter};
+    limit.allocated = capacity;
+    limit.configured = true;
+    EXPECT_TRUE(rewriter.mappings.allocate(capacity, seed) && rewriter.streams.allocate(capacity, seed));
+    state.add("mappings", rewriter.mappings);
+    state.add("streams", rewriter.streams);
+    state.add("next_route", mapper.next_route);
+    state.add("next_port", patterns[1].next_port);
+  }
+
+  // Empty if the packet is dropped.
+  Buffer send(unsigned input, Buffer packet) {
+    Buffer edited;
+    drop = input == 0 ? helper.process(fenced(packet), edited) : Drop::kNone;
+    if (drop != Drop::kNone) return {};
+    std::span<uint8_t> bytes = fenced(edited.empty() ? packet : edited);
+    Work work{};
+    work.ip = bytes.data();
+    work.size = bytes.size();
+    rewriter.process(input, {&work, 1});
+    drop = work.drop;
+    return drop == Drop::kNone ? Buffer(bytes.begin(), bytes.end()) : Buffer();
+  }
+
+  std::array<SharedPattern, 2> patterns;
+  Mapper mapper;
+  FlowLimit limit;
+  Rewriter rewriter;
+  FtpHelper helper{&rewriter, &rewriter, 0};
+  Drop drop = Drop::kNone;
+};
+
+// `number` is both the sequence number and the acknowledgment.
+Buffer segment(End from, End to, uint32_t number, std::string_view text = "", uint8_t flags = tcp::kAck,
+               const Buffer& options = {}) {
+  Buffer transport = with_ports(from, to, 20, options);
+  transport.insert(transport.end(), text.begin(), text.end());
+  store_be32(&transport[4], number);
+  store_be32(&transport[8], number);
+  transport[12] = 0x50 + 4 * options.size();
+  transport[13] = flags;
+  return ip_packet(from.host, to.host, ip::kTcp, transport, 16);
+}
+
+std::string port_command(End end) {
+  std::string host = to_string(end.host);
+  std::ranges::replace(host, '.', ',');
+  return fmt::format("PORT {},{},{}\r\n", host, end.port >> 8, end.port & 0xff);
+}
+
+struct FtpSession : testing::Test {
+  Partition state;
+  Gateway gateway{state};
+  End seen = source_of(gateway.send(0, segment(kInside, kFtp, 99, "", tcp::kSyn)));
+  std::string command = port_command({kInside.host, 65535});
+  Buffer translated = gateway.send(0, segment(kInside, kFtp, 100, command));
+  uint32_t next = 100 + command.size();
+  uint32_t shifted = 100 + translated.size() - 40;
+};
+
+TEST_F(FtpSession, ANewConnectionOnTheSamePortsStartsUnshiftedButAnOldSynChangesNothing) {
+  ASSERT_NE(next, shifted);
+  gateway.send(0, segment(kInside, kFtp, 99, "", tcp::kSyn));
+  EXPECT_EQ(load_be32(&gateway.send(0, segment(kInside, kFtp, next))[24]), shifted);
+  gateway.send(0, segment(kInside, kFtp, 7000, "", tcp::kSyn));
+  EXPECT_EQ(gateway.send(0, segment(kInside, kFtp, 7001, "NOOP\r\n")), segment(seen, kFtp, 7001, "NOOP\r\n"));
+}
+
+TEST_F(FtpSession, ADamagedCommandIsNeitherRecordedNorGivenAGoodChecksum) {
+  for (uint32_t number : {100U, next}) {
+    Buffer damaged = segment(kInside, kFtp, number, command);
+    damaged[damaged.size() - 3] = '4';
+    uint64_t before = state.hash();
+    gateway.send(0, damaged);
+    EXPECT_EQ(gateway.drop, Drop::kBadChecksum);
+    EXPECT_EQ(state.hash(), before);
+  }
+}
+
+TEST_F(FtpSession, AnErrorQuotesTheClientsOwnSequenceNumber) {
+  Buffer error = error_packet(kFtp.host, gateway.send(0, segment(kInside, kFtp, next)), 28);
+  ASSERT_EQ(rewrite_error(std::array{&gateway.rewriter}, error), Drop::kNone);
+  EXPECT_EQ(error, error_packet(kFtp.host, segment(kInside, kFtp, next), 28));
+}
+
+TEST_F(FtpSession, AnyOptionsAndAnyDamageStayWithinThePacket) {
+  Random random(1);
+  for (int round = 0; round < 3000; round++) {
+    Buffer options = random.bytes(4 * random.below(11));
+    for (uint8_t& byte : options) byte = random.below(2) == 0 ? byte % 12 : random.below(2) * 4 + 1;
+    ASSERT_TRUE(checksums_hold(gateway.send(1, segment(kFtp, seen, shifted, "", tcp::kAck, options))));
+  }
+  for (int round = 0; round < 3000; round++) {
+    Buffer packet = random.mutated(segment(kInside, kFtp, next + random.below(50) - 25, command));
+    gateway.send(0, packet);
+    Buffer error = random.mutated(error_packet(kFtp.host, translated, 20 + random.below(30)));
+    rewrite_error(std::array{&gateway.rewriter}, fenced(error));
+  }
+}
+
+TEST_F(FtpSession, TheShiftLastsAsLongAsTheMapping) {
+  gateway.send(1, segment(kFtp, seen, shifted, "200 \r\n"));
+  state.set_time(Timeouts().tcp);
+  EXPECT_EQ(load_be32(&gateway.send(0, segment(kInside, kFtp, next))[24]), shifted);
+  state.set_time(3 * Timeouts().tcp);
+  state.expire();
+  EXPECT_EQ(gateway.rewriter.mappings.size() + gateway.rewriter.streams.size(), 0);
+}
+
+Buffer datagram(unsigned flow) {
+  return udp_packet({kInside.host, static_cast<uint16_t>(1000 + flow)}, kFtp);
+}
+
+TEST(Rewriter, AFlowIsOneCacheLineAndItsLaterPacketsWriteNothing) {
+  static_assert(sizeof(Rewriter::Mapping) == 48);
+  Mirror mirror;
+  Gateway head(mirror.head);
+  for (int round = 0; round < 2; round++) {
+    End seen = source_of(head.send(0, datagram(0)));
+    EXPECT_FALSE(head.send(1, udp_packet(kFtp, seen)).empty());
+    EXPECT_EQ(mirror.write().size() > Partition::kRecordHeader, round == 0);
+  }
+}
+
+TEST(Rewriter, AReplicaGoesOnWithTheSameTurnAndPort) {
+  Mirror mirror;
+  Gateway head(mirror.head);
+  Gateway replica(mirror.replica);
+  for (unsigned flow = 0; flow < 5; flow++) head.send(0, datagram(flow));
+  ASSERT_TRUE(mirror.replicate());
+  mirror.replica.set_mode(Partition::Mode::kLocal);
+  // To another peer, so that the earlier ports would be free.
+  EXPECT_EQ(source_of(replica.send(0, udp_packet(kInside, {kFtp.host, 9}))), (End{address("198.18.0.1"), 3}));
+}
+
+TEST(Rewriter, APromotedReplicaKeepsGuaranteesThatItCannotSee) {
+  Mirror mirror;
+  Gateway head(mirror.head, 1);
+  Gateway replica(mirror.replica, 1);
+  head.send(0, datagram(0));
+  mirror.head.set_time(60'000);
+  head.send(0, datagram(0));
+  ASSERT_TRUE(mirror.replicate());
+  mirror.replica.set_mode(Partition::Mode::kLocal);
+  EXPECT_TRUE(replica.send(0, datagram(1)).empty());
+  mirror.replica.set_time(Timeouts().udp / 4 + 5000);
+  EXPECT_FALSE(replica.send(0, datagram(1)).empty());
+}
+
+TEST(Rewriter, AReplayRepeatsRandomPortsAndEvictions) {
+  Mirror mirror;
+  Gateway master(mirror.head, 100, 1);
+  Gateway backup(mirror.replica, 100, 2);
+  mirror.head.make_repeatable();
+  mirror.replica.make_repeatable();
+  Journal journal;
+  auto run = [&](Gateway& gateway, Partition& state, Millis from) {
+    Random random(from);
+    std::vector<Buffer> outputs;
+    for (Millis now = from; now < from + 30'000; now += 30) {
+      state.set_time(now);
+      outputs.push_back(gateway.send(0, datagram(random.below(200))));
+    }
+    return outputs;
+  };
+  // The snapshot has neither the exact last-seen times nor the dice.
+  run(master, mirror.head, 0);
+  ASSERT_TRUE(mirror.replicate());
+  mirror.replica.set_mode(Partition::Mode::kLocal);
+
+  current_journal = &journal;
+  std::vector<Buffer> first = run(master, mirror.head, 30'000);
+  Buffer values(journal.values().begin(), journal.values().end());
+  journal.start_replaying(0);
+  journal.begin_replay({}, values);
+  std::vector<Buffer> second = run(backup, mirror.replica, 30'000);
+  current_journal = nullptr;
+  EXPECT_TRUE(journal.end_replay(0));
+  EXPECT_EQ(first, second);
+  EXPECT_EQ(mirror.head.hash(), mirror.replica.hash());
+  EXPECT_GT(backup.rewriter.failures(), 0);
+}
+
+TEST(Rewriter, ALoweredCapacityIsReachedAsNewFlowsCome) {
+  Partition state;
+  Gateway gateway(state, 2000);
+  unsigned flow = 0;
+  while (flow < 2000) gateway.send(0, datagram(flow++));
+  gateway.limit.set_capacity(10);
+  EXPECT_EQ(gateway.limit.size(), 2000 - 1024);
+  for (; flow < 3000; flow++) {
+    state.set_time(flow * 5);
+    gateway.send(0, datagram(flow));
+  }
+  state.set_time(60'000);
+  gateway.rewriter.guarantees.other = 0;
+  for (; flow < 4000; flow++) ASSERT_FALSE(gateway.send(0, datagram(flow)).empty());
+  EXPECT_EQ(gateway.limit.size(), 10);
+}
+
+TEST(Rewriter, APortFromARangeKeepsItsShardAndAFixedOneServesAll) {
+  Partition state;
+  Gateway gateway(state);
+  gateway.rewriter.shards = 5;
+  for (unsigned flow = 0; flow < 100; flow++) {
+    Be16 port = Be16::of(source_of(gateway.send(0, datagram(flow))).port);
+    ASSERT_EQ(shard_of_port(port, 5), shard_of_port(Be16::of(1000 + flow), 5));
+  }
+  gateway.mapper.routes.pop_back();
+  gateway.patterns[0].pattern.source_ports = {7, 7};
+  for (uint16_t port = 100; port < 120; port++)
+    EXPECT_EQ(gateway.send(0, udp_packet({kInside.host, port}, {kFtp.host, port})).size(), 31);
+}
+
+}  // namespace
+}  // namespace flowkeel::test::rewriters
