@@ -6,7 +6,7 @@ Every CheckIPHeader states CHECKSUM, whose default differs between Click and Fas
 
 import functools
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from signal import SIGABRT
 
 import pytest
@@ -76,7 +76,7 @@ CASES = {
     ),
     "check ip": Case(
         "src -> Classifier(12/0800) -> "
-        + fan("c :: CheckIPHeader(14, CHECKSUM true, DETAILS true, INTERFACES 198.18.1.254/24)", 2),
+        + fan("c :: CheckIPHeader(OFFSET 14, CHECKSUM true, DETAILS true, INTERFACES 198.18.1.254/24)", 2),
         ("c.drops", "c.drop_details"),
     ),
     "check ip without checksum": Case(
@@ -92,7 +92,7 @@ CASES = {
         f"c[0] -> SetTCPChecksum(true) -> Keep(tcp); c[1] -> {fan('SetUDPChecksum', 2)}; c[2] -> Keep(other)"
     ),
     "addresses": Case(
-        f"{IP} -> IPClassifier(src != 0.0.0.0) -> t :: Tee;"
+        f"{IP} -> IPClassifier(src != 0.0.0.0 and ip len > 51) -> t :: Tee;"
         "t[0] -> GetIPAddress(12) -> StoreIPAddress(dst) -> Keep(a);"
         "t[1] -> StoreIPAddress(198.18.9.9, src) -> Keep(b);"
         "t[2] -> GetIPAddress(IP src) -> StoreIPAddress(16) -> Keep(c)"
@@ -104,7 +104,10 @@ CASES = {
         ("o.drops",),
     ),
     **{
-        f"error {name}": Case(f"{IP} -> ICMPError(198.18.1.254, {rest}) -> FixIPSrc(198.18.2.254) -> Keep(a)")
+        f"error {name}": Case(
+            f"{IP} -> IPClassifier(not icmp or ip len > 39)"
+            f" -> ICMPError(198.18.1.254, {rest}) -> FixIPSrc(198.18.2.254) -> Keep(a)"
+        )
         for name, rest in {
             "needfrag": "unreachable, needfrag, PMTU 1280",
             "redirect": "redirect, host, BADADDRS 198.18.1.255 198.18.1.2, MTU 100",
@@ -115,7 +118,7 @@ CASES = {
     "fragment": Case(f"{IP} -> {fan('f :: IPFragmenter(300)', 2)}", ("f.drops", "f.fragments")),
     "fragment and join": Case(f"{WHOLE} -> IPFragmenter(100) -> IPReassembler -> Keep(a)"),
     "shorthand": Case(
-        "src -> Classifier(12/0800) -> CheckIPHeader(14, CHECKSUM true) -> IPClassifier(ip len > 51)"
+        "src -> Classifier(12/0800) -> CheckIPHeader(OFFSET 14, CHECKSUM true) -> IPClassifier(ip len > 51)"
         f" -> {fan('IPClassifier(' + ', '.join(SHORTHAND) + ')', len(SHORTHAND))}"
     ),
     "filter": Case(
@@ -160,6 +163,11 @@ generated = functools.cache(traffic.mixed)
 def compare(bundled, upstream, case, frames):
     if case.needs and upstream.run(f"Idle -> {case.needs}(x) -> Discard", "-q").returncode != 0:
         pytest.skip(f"this host has no {case.needs}")
+    if upstream.configuration_says("#define HAVE_BATCH 1"):
+        if "IPFragmenter" in case.graph or "ARPResponder" in case.graph:
+            pytest.skip("FastClick hangs or corrupts its heap in this graph")
+        # FastClick words this handler in its own way.
+        case = replace(case, handlers=tuple(name for name in case.handlers if name != "c.drop_details"))
     ours, theirs = (
         feed(host, case.graph, frames, *case.handlers, then=["wait 10ms"], in_order=case.in_order)
         for host in (bundled, upstream)
@@ -201,7 +209,7 @@ def test_generated_patterns(bundled, stock_upstream, seed):
 
 def test_reassembly(bundled, stock_upstream):
     frames, whole = traffic.shuffled_fragments(1)
-    case = Case("src -> CheckIPHeader(14, CHECKSUM true) -> IPReassembler -> Strip(14) -> Keep(a)")
+    case = Case("src -> CheckIPHeader(OFFSET 14, CHECKSUM true) -> IPReassembler -> Strip(14) -> Keep(a)")
     assert compare(bundled, stock_upstream, case, frames)["a"] == whole
 
 

@@ -194,6 +194,8 @@ def test_pings_are_answered(stock):
 
 
 def test_fragmenting(stock):
+    if stock.configuration_says("#define HAVE_BATCH 1"):
+        pytest.skip("FastClick corrupts its heap in this graph")
     forbidden = wire.udp(CLIENT, SERVER, bytes(99), fragment=0x4000)
     pieces = [fragment(LONG, *span) for span in ((0, 40), (40, 80), (80,), (16, 56), (56, 72))]
     given = [UDP, LONG, forbidden, fragment(LONG, 16, 72)]
@@ -222,7 +224,7 @@ def test_fragmenting_despite_df_and_with_no_room(bundled):
 
 def test_reassembly_in_any_order(stock):
     frames, whole = traffic.shuffled_fragments(0)
-    outcome = feed(stock, "src -> CheckIPHeader(14) -> IPReassembler -> Keep(a)", frames)
+    outcome = feed(stock, "src -> CheckIPHeader(OFFSET 14) -> IPReassembler -> Keep(a)", frames)
     assert outcome["a"] == [traffic.framed(packet) for packet in whole]
 
 
