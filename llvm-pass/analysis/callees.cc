@@ -154,7 +154,9 @@ bool Callee::reshapes() const {
 
 bool Callee::assigns() const {
   return replacement != nullptr || matches(name, kWritesFirst) ||
-         matches(name, "cp_* sscanf operator<< operator+= operator-=") ||
+         matches(name,
+                 "cp_* sscanf rand_r erand48 nrand48 jrand48 inet_pton inet_aton operator<< operator+= "
+                 "operator-=") ||
          matches(scope, "Args *Arg *Arg<* StringAccum Timestamp Bitvector");
 }
 

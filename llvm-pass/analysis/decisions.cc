@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/SetVector.h>
 #include <llvm/Analysis/LoopInfo.h>
+#include <llvm/IR/InstIterator.h>
 
 namespace flowkeel::pass {
 
@@ -40,8 +41,11 @@ void observe_soft(Routine& routine, Program& program, const Access& access) {
   };
   if (auto* copy = dyn_cast<MemTransferInst>(&at)) {
     if (is_soft(routine, copy->getRawDest())) return;
-  } else if (!reaches_use(at, decides) || (!access.observable() && isa<CallBase>(at) &&
-                                           (at.getType()->isPointerTy() || at.getType()->isStructTy()))) {
+  } else if (!access.observable() && isa<CallBase>(at) &&
+             (at.getType()->isPointerTy() || at.getType()->isStructTy())) {
+    // What is read through the result is an access of its own. Whether there is a result is not.
+    if (!reaches_use(at, [](Instruction& user) { return user.isTerminator(); })) return;
+  } else if (!reaches_use(at, decides)) {
     return;
   }
   if (access.observable() && access.origin.label->plain_data) {
@@ -65,8 +69,40 @@ void find_spins(Routine& routine, const DominatorTree& dominators) {
     auto ends_loop = [&](Instruction& user) {
       return user.isTerminator() && loop->contains(&user) && loop->isLoopExiting(user.getParent());
     };
-    if (loop != nullptr && !is_contained(routine.spins, loop->getHeader()) && reaches_use(at, ends_loop))
+    // A loop that works on a container is doing more than wait, and must keep its place.
+    auto in_container = [&](const Access& other) {
+      return loop->contains(other.at) &&
+             (other.origin.site != nullptr || !other.origin.variable->plain_data) &&
+             other.origin.variable != access.origin.variable;
+    };
+    if (loop != nullptr && !is_contained(routine.spins, loop->getHeader()) && reaches_use(at, ends_loop) &&
+        none_of(routine.accesses, in_container))
       routine.spins.push_back(loop->getHeader());
+  }
+}
+
+void check_kept_chance(const Routine& routine, Program& program, Callees& callees) {
+  auto check = [&](Instruction& at, Value* address) {
+    for (const Origin& origin : routine.origins.of(address)) {
+      if (origin.is(Nature::kPlain))
+        program.warn(at, quoted(*origin.label) +
+                             " gets a time or a random number here, which differs on each node; "
+                             "mark it FLOWKEEL_STATE");
+    }
+  };
+  for (Instruction& at : instructions(*routine.function)) {
+    auto* call = dyn_cast<CallBase>(&at);
+    bool redirected =
+        call != nullptr && callees[*call].kind == Callee::kHarmless && callees[*call].replacement;
+    if (!redirected && (!is_contained(routine.observed, &at) || callees[*call].base == "click_max_cpu_ids"))
+      continue;
+    for (Value* argument : call->args()) {
+      if (redirected) check(at, argument);
+    }
+    reaches_use(at, [&](Instruction& user) {
+      if (auto* store = dyn_cast<StoreInst>(&user)) check(user, store->getPointerOperand());
+      return false;
+    });
   }
 }
 

@@ -1,5 +1,6 @@
 #include "llvm-pass/analysis/plan.hh"
 
+#include <llvm/IR/Dominators.h>
 #include <llvm/IR/InstIterator.h>
 
 #include "llvm-pass/analysis/locksets.hh"
@@ -109,6 +110,7 @@ Plan::Plan(ArrayRef<Function*> functions, Program& program, Callees& callees) {
   check_loans(program);
   find_locksets(routines_, program, callees);
   choose_guards(program.audit);
+  if (!program.audit) check_references(program, callees);
 }
 
 // The caller answers for all that a recursive function does through a pointer, so it must keep its lock
@@ -154,6 +156,35 @@ void Plan::choose_guards(bool audit) {
       if (!all_of(accesses, holds_or_reads)) continue;
       guard = {all_of(accesses, holds) ? Guard::kUsersLock : Guard::kSeqLock, lock};
       break;
+    }
+  }
+}
+
+// While the protecting lock is given up, another thread may erase an item, or move it.
+void Plan::check_references(Program& program, Callees& callees) const {
+  std::set<const Variable*> unstable;
+  for (const Routine& routine : routines_) {
+    for (const Access& access : routine.accesses) {
+      auto* call = dyn_cast<CallBase>(access.at);
+      if (call == nullptr || access.kind != Access::kReshape) continue;
+      const Callee& callee = callees[*call];
+      if (!callee.is_table() || !is_contained<StringRef>({"operator[]", "find_insert", "set"}, callee.base))
+        unstable.insert(access.origin.variable);
+    }
+  }
+  for (const Routine& routine : routines_) {
+    if (routine.role != Role::kRunning || routine.departures.empty()) continue;
+    DominatorTree dominators(*routine.function);
+    for (const Access& access : routine.accesses) {
+      const Origin& origin = access.origin;
+      if (origin.site == nullptr || !unstable.contains(origin.variable) || !access.locks.empty()) continue;
+      auto between = [&](const CallBase* departure) {
+        return dominators.dominates(origin.site, departure) && dominators.dominates(departure, access.at);
+      };
+      if (any_of(routine.departures, between))
+        program.warn(*access.at, "an item of " + quoted(*origin.variable) +
+                                     " is used here after a push, a lock or a call "
+                                     "that lets other threads remove it; look it up again");
     }
   }
 }

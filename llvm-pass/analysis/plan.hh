@@ -27,6 +27,7 @@ class Plan {
  private:
   void check_loans(Program& program) const;
   void choose_guards(bool audit);
+  void check_references(Program& program, Callees& callees) const;
 
   std::vector<Routine> routines_;
   std::map<const Variable*, Guard> guards_;

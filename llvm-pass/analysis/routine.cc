@@ -32,6 +32,7 @@ class Scanner {
       note(*site, site->getOperand(call != nullptr ? first_argument(*call) : 0), Access::kReach, nullptr,
            false);
     }
+    if (routine_.role == Role::kSetUp) check_kept_chance(routine_, program_, callees_);
     if (routine_.role != Role::kRunning) return;
     find_spins(routine_, dominators_);
     observe_soft_reads(routine_, program_);

@@ -104,7 +104,9 @@ class Instrumenter {
   void depart(CallBase& departure) {
     if (routine_.role == Role::kSetUp) return;
     move_to(departure);
-    Value* before = call("leave");
+    Callee::Kind kind = callees_[departure].kind;
+    bool may_be_own = departure.isIndirectCall() || kind == Callee::kUnknown;
+    Value* before = call("leave", {builder_.getInt1(may_be_own)});
     move_to(*departure.getNextNode());
     call("come_back", {before});
   }

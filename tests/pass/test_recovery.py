@@ -194,6 +194,8 @@ def test_timers_tasks_handlers_and_the_steady_clock_go_on(host, require, mode, a
         seed = nodes.read("n2", "seed")
         with pytest.raises(RefusedError, match="does not serve"):
             nodes.write("n1", "note", "lost")
+        with pytest.raises(RefusedError, match="cannot be reconfigured"):
+            nodes.write("n2", "configure")
         nodes.write("n2", "note", "kept")
         nodes.write("n2", "delay", "500")
         started = time.monotonic()

@@ -215,5 +215,13 @@ struct Forms : Base {
     while (_atomic.value() == 0) {
     }
   }
+
+  // This one is not waiting, and its iterator must stay good.
+  // CHECK-LABEL: define {{.*}}Forms5evict
+  // CHECK-NOT: hook_unprotect
+  // CHECK:     {{^}}}
+  CASE evict() {
+    for (auto entry = _table.begin(); entry.live() && _atomic > 10; --_atomic) entry = _table.erase(entry);
+  }
 };
 EXPORT_ELEMENT(Forms)

@@ -3,7 +3,7 @@
 // RUN: not %cxx %s 2> %t
 // RUN: FileCheck %s < %t
 // RUN: grep ": error:" %t | count 21
-// RUN: grep ": warning:" %t | count 13
+// RUN: grep ": warning:" %t | count 19
 #include "common.hh"
 
 #include <shared_mutex>
@@ -40,6 +40,9 @@ struct Refused : Base {
   int _plain = 0;
   Vector<int> _plain_list;
   char* _buffer = nullptr;
+  unsigned _salt = 0;
+  Timestamp _start;
+  FLOWKEEL_SOFT HashTable<int, int> _hints;
 
   int configure(Vector<String>&, ErrorHandler*) override {
     // CHECK-DAG: refused_code.cpp:[[@LINE+1]]:{{.*}} error: the address of 'Refused::_count' is saved here{{.*}}; save an index or a key
@@ -48,6 +51,12 @@ struct Refused : Base {
     _timer.assign([](Timer*, void*) {}, &_count);
     // CHECK-DAG: :[[@LINE+1]]:{{.*}} error: 'Element::add_select' takes input that is not logged; read the file in another element
     add_select(0, SELECT_READ);
+    // CHECK-DAG: :[[@LINE+1]]:{{.*}} warning: 'Refused::_salt' gets a time or a random number here, which differs on each node; mark it
+    _salt = click_random() | 1;
+    // CHECK-DAG: :[[@LINE+1]]:{{.*}} warning: 'Refused::_start' gets a time or a random number
+    _start = Timestamp::now_steady();
+    // CHECK-DAG: :[[@LINE+1]]:{{.*}} warning: 'Refused::_start' gets a time or a random number
+    _start.assign_now();
     return *addresses[_plain];
   }
 
@@ -130,6 +139,22 @@ struct Refused : Base {
     add_data_handlers("item", Handler::f_read, &_table[1]);
     // CHECK-DAG: :[[@LINE+1]]:{{.*}} warning: 'Refused::_plain' is written here
     add_data_handlers("plain", Handler::f_write, &_plain);
+  }
+
+  CASE stale_reference(Packet* packet) {
+    _table.erase(2);
+    int& item = _table[1];
+    output(0).push(packet);
+    // CHECK-DAG: :[[@LINE+1]]:{{.*}} warning: an item of 'Refused::_table' is used here after a push{{.*}}; look it up again
+    item++;
+    _table[1]++;
+  }
+  CASE hinted(Packet* packet) {
+    _hints[2]++;
+    // CHECK-DAG: :[[@LINE+1]]:{{.*}} warning: what is read here from the soft 'Refused::_hints' cannot be logged
+    if (_hints.get_pointer(1)) packet->kill();
+    // CHECK-DAG: :[[@LINE+1]]:{{.*}} warning: 'Refused::_salt' is written here
+    rand_r(&_salt);
   }
 
   Packet* simple_action(Packet* packet) override {

@@ -108,10 +108,13 @@ class Sleeper : public Element {
     uint8_t order = packet->end_data()[-1];
     if (order == 'a' && !_alarm.scheduled()) _alarm.schedule_after_msec(_delay);
     if (order == 'w') _written++;
-    int64_t result = order == 'r' ? _written : Timestamp::now_steady().msecval();
+    int64_t result = order == 'r' ? _written : milliseconds();
     if (order != 'n') memcpy(packet->end_data() - 8, &result, 8);
     return packet;
   }
+
+  // The element's clock must also be the one that is read behind a call through a pointer.
+  virtual int64_t milliseconds() const { return Timestamp::now_steady().msecval(); }
 
   void run_timer(Timer* timer) override {
     if (timer == &_alarm) {
@@ -139,6 +142,13 @@ class Sleeper : public Element {
         [](const String& text, Element* element, void*, ErrorHandler*) {
           static_cast<Sleeper*>(element)->_notes += text;
           return 0;
+        },
+        0);
+    add_write_handler(
+        "configure",
+        [](const String&, Element* element, void*, ErrorHandler* errh) {
+          Vector<String> nothing;
+          return element->configure(nothing, errh);
         },
         0);
     add_write_handler(

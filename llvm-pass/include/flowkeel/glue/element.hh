@@ -25,6 +25,7 @@ class Protected : public User {
   }
 
   int configure(Vector<String>& conf, ErrorHandler* errh) override {
+    if (int result = runtime().check_not_running(errh); result < 0) return result;
     runtime().declare();
     Entry entry(runtime());
     return User::configure(conf, errh);
@@ -36,14 +37,15 @@ class Protected : public User {
   }
   int initialize(ErrorHandler* errh) override {
     Entry entry(runtime());
-    int result = runtime().check_globals(errh);
+    int result = runtime().check_not_running(errh);
+    if (result >= 0) result = runtime().check_globals(errh);
     if (result >= 0) result = User::initialize(errh);
     if (result >= 0) runtime().start();
     return result;
   }
   int live_reconfigure(Vector<String>& conf, ErrorHandler* errh) override {
-    if (!runtime().state.claimed()) return User::live_reconfigure(conf, errh);
-    return errh->error("a protected element cannot be reconfigured, since its other copies would not be");
+    int result = runtime().check_not_running(errh);
+    return result < 0 ? result : User::live_reconfigure(conf, errh);
   }
 
  protected:

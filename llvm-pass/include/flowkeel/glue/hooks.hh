@@ -56,8 +56,10 @@ FLOWKEEL_HOOK("end") void hook_end(bool caller_protects) {
   if (!caller_protects) unprotect();
 }
 
-FLOWKEEL_HOOK("leave") uintptr_t hook_leave() {
+// A call through a pointer may lead to more of the element's own code, which needs its clock.
+FLOWKEEL_HOOK("leave") uintptr_t hook_leave(bool may_be_own) {
   Thread before = leave();
+  if (may_be_own) this_thread.instance = before.instance;
   return reinterpret_cast<uintptr_t>(before.instance) | before.in_batch;
 }
 

@@ -15,6 +15,7 @@ class Runtime : public Instance {
     if (kAudit) lock = &package_lock;
   }
   ~Runtime() {
+    if (this_thread.instance == this) this_thread.instance = nullptr;
     std::erase_if(owners(), [&](const Owner& owner) { return owner.runtime == this; });
     for (unsigned slot : owned_) global_variables[slot] = nullptr;
     for (const Owner& owner : owners()) global_variables[owner.slot] = owner.variable;
@@ -61,7 +62,14 @@ class Runtime : public Instance {
     return 0;
   }
 
+  // What sets an element up is neither locked nor logged.
+  int check_not_running(ErrorHandler* errh) const {
+    if (!started_ || !state.claimed()) return 0;
+    return errh->error("a protected element cannot be reconfigured, since its other copies would not be");
+  }
+
   void start() {
+    if (std::exchange(started_, true)) return;
     alarms.start();
     for (const auto& variable : variables) variable->start();
   }
@@ -108,6 +116,7 @@ class Runtime : public Instance {
   std::vector<Global> globals_;
   std::vector<unsigned> owned_;
   bool declared_ = false;
+  bool started_ = false;
 };
 
 inline Handlers& Handlers::of(Element* element) { return Runtime::of(element).handlers; }
