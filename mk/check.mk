@@ -1,7 +1,7 @@
 # Linters and tests.
 UNIT_TESTS := $(BUILD)/tests/unit
 SIMULATOR := $(BUILD)/tests/sim
-CXX_FILES := $(sort $(shell find lib elements driver llvm-pass conf tests tools -name '*.cc' -o -name '*.hh' -o -name '*.h' 2>/dev/null))
+CXX_FILES := $(sort $(shell find lib elements driver llvm-pass controller conf tests tools -name '*.cc' -o -name '*.hh' -o -name '*.h' 2>/dev/null))
 
 comma := ,
 

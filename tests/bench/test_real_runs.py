@@ -87,3 +87,10 @@ def test_lost_packets_void_a_rollback_run(context):
     lossy = pytest.raises(FlowkeelError, match=r"40 of 100 packets were lost \(rollback\)")
     with lossy, start_path(context, rollback.functions(60)[0].element, 100):
         pass
+
+
+@two_cores
+def test_the_annotated_function_recovers_every_flow(context):
+    function = rollback.annotated(context)
+    with start_path(context, function.element, 100, function.preamble) as path:
+        assert rollback.replay_once(path, 5000, 100)["replay"] > 0

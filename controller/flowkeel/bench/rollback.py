@@ -1,8 +1,10 @@
 """What rollback recovery costs, in throughput and latency, and how long a replay takes."""
 
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib import resources
 from operator import attrgetter, itemgetter
 
 from flowkeel.bench.context import Context
@@ -27,6 +29,7 @@ class Function:
     name: str
     element: str
     least_ratio: float
+    preamble: str = ""
 
 
 def functions(capacity: int) -> list[Function]:
@@ -37,10 +40,24 @@ def functions(capacity: int) -> list[Function]:
     ]
 
 
+def annotated(context: Context) -> Function:
+    """Compiles it, with the `flowkeel-c++` that is beside the driver."""
+    with resources.as_file(resources.files(__package__) / "flowtally.cc") as source:
+        compiler = str(context.driver.with_name("flowkeel-c++"))
+        command = [compiler, "--click", "bundled", str(source), "-o", "flowtally.uo"]
+        try:
+            subprocess.run(command, cwd=context.scratch, check=True, capture_output=True, text=True)
+        except subprocess.CalledProcessError as error:
+            raise FlowkeelError(f"flowkeel-c++ failed: {error.stderr.strip()}") from None
+        except OSError as error:
+            raise FlowkeelError(f"cannot run {compiler}: {error.strerror}") from None
+    return Function("FlowTally", "FlowTally", 0.8, "require(package flowtally);")
+
+
 def measure(context: Context) -> Iterator[Result]:
-    for function in functions(262_144):
+    for function in (*functions(262_144), annotated(context)):
         for flows in FLOWS:
-            with start_path(context, function.element, flows) as path:
+            with start_path(context, function.element, flows, function.preamble) as path:
                 yield throughput(context, path, function, flows)
                 yield replay(context, path, function, flows)
     for function in functions(LARGE):
