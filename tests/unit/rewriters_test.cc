@@ -79,6 +79,106 @@ std::string port_command(End end) {
   return fmt::format("PORT {},{},{}\r\n", host, end.port >> 8, end.port & 0xff);
 }
 
+// A client that pipelines commands and cuts its retransmissions anywhere, over a path that loses packets on both
+// sides of a gateway that fails over.
+class LossyFtp {
+ public:
+  explicit LossyFtp(uint64_t seed)
+      : random_(seed), base_(seed % 2 == 0 ? random_.word() : 0 - random_.below(300)) {
+    while (lines_.size() < 30) {
+      End data{kInside.host, static_cast<uint16_t>(6000 + 1500 * lines_.size())};
+      lines_.emplace_back(random_.below(3) == 0 ? "NOOP\r\n" : port_command(data), data);
+      sent_ += lines_.back().first;
+    }
+    seen_ = source_of(live_->send(0, segment(kInside, kFtp, base_ - 1, "", tcp::kSyn)));
+    transmit(0, fresh_ = lines_[0].first.size());
+  }
+
+  void run() {
+    for (int step = 0; acknowledged_ < sent_.size() && !testing::Test::HasFailure(); step++) {
+      ASSERT_LT(step, 5000) << "the connection has stalled";
+      if (step == 20) fail_over();
+      // Only the gateway's first sight of a command must be whole.
+      size_t from = random_.below(2) == 0 ? acknowledged_ : random_.below(fresh_ + 1);
+      size_t to = std::min(from + 1 + random_.below(50), sent_.size());
+      if (to > fresh_) to = sent_.find('\n', to - 1) + 1;
+      if (random_.below(5) == 0) from = fresh_ + 1 + random_.below(20);  // after a gap
+      if (from < to && transmit(from, to)) fresh_ = std::max(fresh_, to);
+      if (random_.below(4) == 0) acknowledge();
+    }
+    std::string expected;
+    for (const auto& [line, data] : lines_) {
+      auto to = live_->rewriter.peek(
+          FlowKey::of(data.host, Be16::of(data.port), kFtp.host, Be16::of(20), ip::kTcp));
+      ASSERT_EQ(to.has_value(), line.starts_with("PORT"));
+      expected += to ? port_command({to->source(), to->source_port().value()}) : line;
+    }
+    EXPECT_EQ(received(), expected);
+  }
+
+ private:
+  bool transmit(size_t from, size_t to) {
+    Buffer out = live_->send(0, segment(kInside, kFtp, base_ + from, sent_.substr(from, to - from)));
+    if (out.empty()) return false;
+    EXPECT_TRUE(checksums_hold(out));
+    EXPECT_EQ(source_of(out), seen_);
+    if (random_.below(3) == 0) return true;
+    int32_t start = sequence_distance(load_be32(&out[24]), base_);
+    size_t whole = received().size();
+    for (size_t i = 40; i < out.size(); i++) {
+      int32_t at = start + static_cast<int32_t>(i) - 40;
+      // A receiver ignores what it has acknowledged. All else must agree, whichever copy it keeps.
+      if (at >= static_cast<int32_t>(whole) || from >= acknowledged_) {
+        EXPECT_EQ(arrived_.emplace(at, out[i]).first->second, out[i]) << at;
+      }
+    }
+    return true;
+  }
+
+  void acknowledge() {
+    std::string text = received();
+    Buffer back = live_->send(1, segment(kFtp, seen_, base_ + text.size()));
+    ASSERT_TRUE(checksums_hold(back));
+    size_t claimed = load_be32(&back[28]) - base_;
+    ASSERT_LE(claimed, fresh_);
+    ASSERT_EQ(std::count(sent_.begin(), sent_.begin() + claimed, '\n'), std::ranges::count(text, '\n'));
+    acknowledged_ = std::max(acknowledged_, claimed);
+  }
+
+  void fail_over() {
+    ASSERT_TRUE(mirror_.replicate());
+    ASSERT_EQ(mirror_.replica.hash(), mirror_.head.hash());
+    mirror_.replica.set_mode(Partition::Mode::kLocal);
+    live_ = &second_;
+  }
+
+  std::string received() const {
+    std::string text;
+    while (arrived_.contains(text.size())) text += static_cast<char>(arrived_.at(text.size()));
+    return text;
+  }
+
+  Random random_;
+  uint32_t base_;
+  Mirror mirror_;
+  Gateway first_{mirror_.head};
+  Gateway second_{mirror_.replica, 256, 2};
+  Gateway* live_ = &first_;
+  End seen_{};
+  std::vector<std::pair<std::string, End>> lines_;
+  std::string sent_;
+  size_t fresh_ = 0;  // the gateway has taken nothing from here on
+  size_t acknowledged_ = 0;
+  std::map<int32_t, uint8_t> arrived_;
+};
+
+TEST(Ftp, TheServerGetsOneStreamHoweverItIsCutAndLost) {
+  for (uint64_t seed = 0; seed < 100 && !HasFailure(); seed++) {
+    SCOPED_TRACE(seed);
+    LossyFtp(seed).run();
+  }
+}
+
 struct FtpSession : testing::Test {
   Partition state;
   Gateway gateway{state};
@@ -106,6 +206,17 @@ TEST_F(FtpSession, ADamagedCommandIsNeitherRecordedNorGivenAGoodChecksum) {
     EXPECT_EQ(gateway.drop, Drop::kBadChecksum);
     EXPECT_EQ(state.hash(), before);
   }
+}
+
+TEST_F(FtpSession, AFifthCommandWaitsForAnAcknowledgmentUnlessItsOwnSegmentHoldsAllFive) {
+  std::string five;
+  for (uint16_t port = 1; port <= 5; port++) five += port_command({kInside.host, port});
+  gateway.send(0, segment(kInside, kFtp, next, five));
+  EXPECT_EQ(gateway.drop, Drop::kTableFull);
+  gateway.send(1, segment(kFtp, seen, shifted));
+  Buffer out = gateway.send(0, segment(kInside, kFtp, next, five));
+  EXPECT_TRUE(std::string(out.begin(), out.end()).ends_with(port_command({kInside.host, 5})));
+  EXPECT_EQ(gateway.rewriter.mappings.size(), 2 + 4);
 }
 
 TEST_F(FtpSession, AnErrorQuotesTheClientsOwnSequenceNumber) {

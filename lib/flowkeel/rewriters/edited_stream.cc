@@ -26,14 +26,10 @@ void EditedStream::forget_oldest() {
   count--;
 }
 
-bool EditedStream::add(uint32_t start, uint8_t removed, std::string_view text) {
-  if (count == edits.size()) {
-    if (sequence_distance(acknowledged, edits[0].end()) < 0) return false;
-    forget_oldest();
-  }
+void EditedStream::add(uint32_t start, uint8_t removed, std::string_view text) {
+  if (count == edits.size()) forget_oldest();
   Edit& edit = edits[count++] = {start, removed};
   edit.size = text.copy(edit.text.data(), edit.text.size());
-  return true;
 }
 
 bool EditedStream::acknowledge(uint32_t number) {

@@ -39,8 +39,12 @@ struct EditedStream {
   uint8_t count = 0;
   std::array<Edit, 4> edits{};  // oldest first
 
-  // `start` must lie after every earlier edit. False if there is no room until the oldest is acknowledged.
-  [[nodiscard]] bool add(uint32_t start, uint8_t removed, std::string_view text);
+  // False while every place holds an edit that has not been acknowledged.
+  bool has_room() const {
+    return count < edits.size() || sequence_distance(acknowledged, edits[0].end()) >= 0;
+  }
+  // There must be room, and `start` must lie after every earlier edit.
+  void add(uint32_t start, uint8_t removed, std::string_view text);
   // False if it is no news.
   bool acknowledge(uint32_t number);
 

@@ -55,16 +55,16 @@ Drop FtpHelper::read_commands(EditedStream& stream, uint32_t start, std::string_
     // A client may open a way in only to itself (RFC 2577, 3).
     if (!command || command->host != flow.source() || command->port.raw == 0) continue;
     if (!intact) return Drop::kBadChecksum;
+    if (!stream.has_room()) {
+      // An acknowledgment will make room, unless this very segment has taken it all.
+      if (sequence_distance(stream.edits[0].start, stream.next) < 0) return Drop::kTableFull;
+      continue;
+    }
     Be16 data_port = Be16::of(flow.destination_port().value() - 1);  // RFC 959, 3.2
     auto to = data->expect(
         data_input, FlowKey::of(command->host, command->port, flow.destination(), data_port, ip::kTcp));
-    if (!to) continue;
-    if (stream.add(start + (command->argument.data() - payload.data()), command->argument.size(),
-                   port_argument(*to))) {
-      continue;
-    }
-    // An acknowledgment will make room, unless this very segment has taken it all.
-    if (sequence_distance(stream.edits[0].start, stream.next) < 0) return Drop::kTableFull;
+    uint32_t argument_start = start + (command->argument.data() - payload.data());
+    if (to) stream.add(argument_start, command->argument.size(), port_argument(*to));
   }
   stream.mid_line = !payload.ends_with('\n');
   stream.next = start + payload.size();
