@@ -42,7 +42,7 @@ clean:
 # The goals above come before configure, which needs the packages that they install.
 ifneq ($(filter-out demo check bench clean,$(or $(MAKECMDGOALS),all)),)
 include config.mk
-include mk/build.mk mk/package.mk mk/pass.mk mk/python.mk mk/install.mk mk/check.mk
+include mk/build.mk mk/package.mk mk/pass.mk mk/python.mk mk/install.mk mk/check.mk mk/fuzz.mk
 
 configure: configure.ac
 	@command -v autoconf >/dev/null || { echo "autoconf is missing. On Debian 12, run:"; \

@@ -24,7 +24,7 @@ INTRODUCTION = """\
 # Elements
 
 These pages are made by `make reference` from the `=c` comments in the sources, and a test checks them against
-the keywords and handlers that the driver's elements really have. A keyword that is not listed is refused by name.
+the keywords and handlers that the driver's elements really have. Any other keyword is refused by name.
 Every element also has the handlers `name`, `class`, `config`, `ports` and `handlers`.
 [The language](../language.md) describes the types of arguments.
 """

@@ -54,8 +54,8 @@ In bytes, or `-' for a pipe or a compressed file.
 #include <click/router.hh>
 
 #include "driver/dumps/dump_source.hh"
-#include "driver/dumps/summary_reader.hh"
 #include "driver/standard/setting.hh"
+#include "driver/summary/reader.hh"
 
 namespace flowkeel::driver {
 namespace {

@@ -58,7 +58,7 @@ Keywords:
 #include <climits>
 
 #include "driver/dumps/dump_sink.hh"
-#include "driver/dumps/summary_packet.hh"
+#include "driver/summary/packet.hh"
 
 namespace flowkeel::driver {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 #include <optional>
 
-#include "driver/dumps/summary_fields.hh"
+#include "driver/summary/fields.hh"
 
 namespace flowkeel::driver::summary {
 

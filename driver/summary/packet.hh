@@ -4,7 +4,7 @@
 #include <click/vector.hh>
 #include <span>
 
-#include "driver/dumps/summary_fields.hh"
+#include "driver/summary/fields.hh"
 
 namespace flowkeel::driver::summary {
 

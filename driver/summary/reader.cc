@@ -1,4 +1,4 @@
-#include "driver/dumps/summary_reader.hh"
+#include "driver/summary/reader.hh"
 
 #include <algorithm>
 #include <click/args.hh>
@@ -139,6 +139,9 @@ void Reader::take_directive() {
 
 void Reader::parse_text(Record& record) {
   Vector<String> words = split_columns(_line);
+  if (words.size() > _columns.size() && words[_columns.size()][0] != '#')
+    warn(ErrorHandler::xformat("this line has %d columns, but %d fields are named", words.size(),
+                               _columns.size()));
   int icmp_type = 0;
   for (const int column : _column_order) {
     const Field* field = _columns[column];

@@ -1,4 +1,4 @@
-#include "driver/dumps/summary_packet.hh"
+#include "driver/summary/packet.hh"
 
 #include <clicknet/icmp.h>
 #include <clicknet/ip.h>
@@ -6,7 +6,7 @@
 
 #include <click/packet_anno.hh>
 
-#include "driver/dumps/summary_options.hh"
+#include "driver/summary/options.hh"
 
 namespace flowkeel::driver::summary {
 namespace {

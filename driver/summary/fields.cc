@@ -1,4 +1,4 @@
-#include "driver/dumps/summary_fields.hh"
+#include "driver/summary/fields.hh"
 
 #include <clicknet/ip.h>
 
@@ -7,7 +7,7 @@
 #include <click/straccum.hh>
 
 #include "driver/api/suggest.hh"
-#include "driver/dumps/summary_options.hh"
+#include "driver/summary/options.hh"
 
 namespace flowkeel::driver::summary {
 namespace {

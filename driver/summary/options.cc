@@ -1,4 +1,4 @@
-#include "driver/dumps/summary_options.hh"
+#include "driver/summary/options.hh"
 
 #include <charconv>
 #include <click/ipaddress.hh>

@@ -2,7 +2,7 @@
 #pragma once
 #include <click/error.hh>
 
-#include "driver/dumps/summary_packet.hh"
+#include "driver/summary/packet.hh"
 
 namespace flowkeel::driver::summary {
 

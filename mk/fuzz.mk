@@ -1,0 +1,32 @@
+# libFuzzer targets, under ASan and UBSan. The corpus and any failing input stay in build/fuzz.
+FUZZ_CXX ?= clang++-16
+FUZZ_SECONDS ?= 120
+FUZZ_PACKAGES := clang-16 libclang-rt-16-dev
+FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -fno-sanitize=vptr \
+  -ffunction-sections -fdata-sections
+# The parts of the API that need a router or DPDK are never called, so they are dropped or left unresolved.
+FUZZ_LINK := -no-pie -Wl,--gc-sections,-z,start-stop-gc,--unresolved-symbols=ignore-all
+
+.PHONY: fuzz fuzz-graph fuzz-summary fuzz-tools
+fuzz: fuzz-graph fuzz-summary
+
+fuzz-tools:
+	@tools/install-packages $(FUZZ_PACKAGES)
+
+$(BUILD)/fuzz/obj/%.o: $(BUILD)/units/%.cc | fuzz-tools
+	@mkdir -p $(@D)
+	@echo "  CXX  $* (fuzz)"
+	@$(FUZZ_CXX) $(BASE_FLAGS) -Wno-unknown-warning-option $(CLICK_FLAGS) $(FUZZ_FLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/fuzz/graph: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/graph driver/language driver/api)
+$(BUILD)/fuzz/summary: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/summary driver/summary driver/api)
+$(BUILD)/fuzz/graph $(BUILD)/fuzz/summary:
+	@echo "  LINK $@"
+	@$(FUZZ_CXX) $(FUZZ_FLAGS) $(FUZZ_LINK) $^ -lfmt -lcrypto -o $@
+
+fuzz-graph fuzz-summary: fuzz-%: $(BUILD)/fuzz/%
+	@mkdir -p $<-corpus
+	@cp tests/fuzz/$*/seed*.txt $<-corpus
+	$< $<-corpus -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=20 -close_fd_mask=2 -artifact_prefix=$<-
+
+-include $(shell find $(BUILD)/fuzz/obj -name '*.d' 2>/dev/null)
