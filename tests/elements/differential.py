@@ -45,7 +45,7 @@ def feed(host, graph, frames, *handlers, first=(), then=(), in_order=False, simt
     for stale in host.folder.glob("kept-*"):
         stale.unlink()
     capture = frames if isinstance(frames, Path) else _write(host.folder / "in.pcap", frames)
-    batches = not host.prefix or host.configuration_says("#define HAVE_BATCH 1")
+    batches = not host.prefix or is_fastclick(host)
     options = ", BURST 1" * (in_order and batches) + ", TIMING true" * simtime
     reads = [f'printn >kept-{index}.txt "$({handler})"' for index, handler in enumerate(handlers)]
     script = ", ".join([*first, "write src.active true", "pause", *then, *reads])
@@ -77,6 +77,15 @@ def assert_same(ours, theirs):
             counts = len(mine[name]), len(other[name])
             assert counts[0] == counts[1], f"{part} of {name}: we have {counts[0]}, and they have {counts[1]}"
     assert ours.handlers == theirs.handlers, f"ours {ours.handlers}, theirs {theirs.handlers}"
+
+
+def is_fastclick(host):
+    return host.configuration_says("#define HAVE_BATCH 1")
+
+
+def shortest_last_fragment(host):
+    """What the host can reassemble in any order; see test_a_short_last_fragment_that_comes_early."""
+    return 8 if is_fastclick(host) else 1
 
 
 def is_plain_ethernet(path):

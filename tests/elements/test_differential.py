@@ -7,12 +7,13 @@ Every CheckIPHeader states CHECKSUM, whose default differs between Click and Fas
 import functools
 import random
 from dataclasses import dataclass, replace
+from pathlib import Path
 from signal import SIGABRT
 
 import pytest
 
 from . import traffic, wire
-from .differential import PRELUDE, assert_same, feed, is_plain_ethernet
+from .differential import PRELUDE, assert_same, feed, is_fastclick, is_plain_ethernet, shortest_last_fragment
 from .patterns import pattern, samples
 
 IP = "src -> Classifier(12/0800) -> Strip(14) -> CheckIPHeader(CHECKSUM true)"
@@ -25,6 +26,7 @@ class Case:
     handlers: tuple[str, ...] = ()
     in_order: bool = False
     needs: str = ""  # a class that only one of the hosts has
+    padded: bool = False  # each frame gains 1 to 32 zeros, up to a multiple of 32 bytes
 
 
 def fan(element, count, name="out"):
@@ -153,6 +155,7 @@ CASES = {
         'src -> Paint(0, 16) -> Paint(0, 17) -> s :: Search("\\<c612>") -> t :: Tee -> Keep(a);'
         't[1] -> Search("\\<00>", STRIP_AFTER false) -> UnstripAnno -> Keep(b); s[1] -> Keep(c)',
         needs="Search",
+        padded=True,  # see test_search_past_the_end
     ),
 }
 
@@ -160,17 +163,26 @@ CASES = {
 generated = functools.cache(traffic.mixed)
 
 
+def need(upstream, name):
+    if upstream.run(f"Idle -> {name}(x) -> Discard", "-q").returncode != 0:
+        pytest.skip(f"this host has no {name}")
+
+
 def compare(bundled, upstream, case, frames):
-    if case.needs and upstream.run(f"Idle -> {case.needs}(x) -> Discard", "-q").returncode != 0:
-        pytest.skip(f"this host has no {case.needs}")
-    if upstream.configuration_says("#define HAVE_BATCH 1"):
-        if "IPFragmenter" in case.graph or "ARPResponder" in case.graph:
-            pytest.skip("FastClick hangs or corrupts its heap in this graph")
+    if case.needs:
+        need(upstream, case.needs)
+    if case.padded:
+        frames = wire.read_capture(frames) if isinstance(frames, Path) else frames
+        frames = [frame + bytes(32 - len(frame) % 32) for frame in frames]
+    singly = False
+    if is_fastclick(upstream):
+        # Given longer batches, FastClick hangs or corrupts its heap in these two.
+        singly = "IPFragmenter" in case.graph or "ARPResponder" in case.graph
         # FastClick words this handler in its own way.
         case = replace(case, handlers=tuple(name for name in case.handlers if name != "c.drop_details"))
     ours, theirs = (
-        feed(host, case.graph, frames, *case.handlers, then=["wait 10ms"], in_order=case.in_order)
-        for host in (bundled, upstream)
+        feed(host, case.graph, frames, *case.handlers, then=["wait 10ms"], in_order=in_order)
+        for host, in_order in ((bundled, case.in_order), (upstream, case.in_order or singly))
     )
     assert_same(ours, theirs)
     return ours
@@ -207,8 +219,19 @@ def test_generated_patterns(bundled, stock_upstream, seed):
     compare(bundled, stock_upstream, Case(graph), frames)
 
 
+def test_search_past_the_end(bundled, stock_upstream):
+    """With AVX2, FastClick searches whole blocks of 32 bytes, and so finds what lies past the end."""
+    need(stock_upstream, "Search")
+    graph = "src -> Truncate(20) -> s :: Search(ab) -> Keep(found); s[1] -> Keep(missed)"
+    frames = [b"x" * 24 + b"ab" + b"x" * 40]
+    missed, emptied = {"found": [], "missed": [b"x" * 20]}, {"found": [b""], "missed": []}
+    assert feed(bundled, graph, frames).packets == missed
+    in_blocks = stock_upstream.configuration_says("#define HAVE_AVX2 1")
+    assert feed(stock_upstream, graph, frames).packets == (emptied if in_blocks else missed)
+
+
 def test_reassembly(bundled, stock_upstream):
-    frames, whole = traffic.shuffled_fragments(1)
+    frames, whole = traffic.shuffled_fragments(1, shortest=shortest_last_fragment(stock_upstream))
     case = Case("src -> CheckIPHeader(OFFSET 14, CHECKSUM true) -> IPReassembler -> Strip(14) -> Keep(a)")
     assert compare(bundled, stock_upstream, case, frames)["a"] == whole
 

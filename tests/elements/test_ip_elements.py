@@ -8,7 +8,7 @@ import struct
 import pytest
 
 from . import traffic, wire
-from .differential import feed
+from .differential import feed, is_fastclick, shortest_last_fragment
 from .traffic import fragment, mended, put, with_options
 from .wire import CLIENT, SERVER
 
@@ -194,12 +194,11 @@ def test_pings_are_answered(stock):
 
 
 def test_fragmenting(stock):
-    if stock.configuration_says("#define HAVE_BATCH 1"):
-        pytest.skip("FastClick corrupts its heap in this graph")
     forbidden = wire.udp(CLIENT, SERVER, bytes(99), fragment=0x4000)
     pieces = [fragment(LONG, *span) for span in ((0, 40), (40, 80), (80,), (16, 56), (56, 72))]
     given = [UDP, LONG, forbidden, fragment(LONG, 16, 72)]
-    assert split(stock, "IPFragmenter(63)", given, "fragments", "drops") == (
+    # Given longer batches, FastClick's IPFragmenter corrupts its heap.
+    assert split(stock, "IPFragmenter(63)", given, "fragments", "drops", in_order=is_fastclick(stock)) == (
         [UDP, *pieces],
         [forbidden],
         "5",
@@ -223,9 +222,19 @@ def test_fragmenting_despite_df_and_with_no_room(bundled):
 
 
 def test_reassembly_in_any_order(stock):
-    frames, whole = traffic.shuffled_fragments(0)
+    frames, whole = traffic.shuffled_fragments(0, shortest=shortest_last_fragment(stock))
     outcome = feed(stock, "src -> CheckIPHeader(OFFSET 14) -> IPReassembler -> Keep(a)", frames)
     assert outcome["a"] == [traffic.framed(packet) for packet in whole]
+
+
+@pytest.mark.parametrize("size", [1, 7, 8])
+def test_a_short_last_fragment_that_comes_early(stock, size):
+    """Once it has the last fragment, FastClick frees any other that ends within 7 bytes of the end."""
+    whole = wire.udp(CLIENT, SERVER, bytes(8 + size))
+    lost = is_fastclick(stock) and size < 8
+    assert through(stock, "IPReassembler", [fragment(whole, 16), fragment(whole, 0, 16)]) == (
+        [] if lost else [whole]
+    )
 
 
 def test_overlaps_and_contradictions(bundled):

@@ -110,13 +110,16 @@ def mixed(seed, count=1500):
     return [_ip_frame(chance) if chance.random() < 0.85 else _other_frame(chance) for _ in range(count)]
 
 
-def shuffled_fragments(seed, count=150):
-    """Frames of fragments out of order, with some lost and some repeated; and the whole datagrams."""
+def shuffled_fragments(seed, count=150, shortest=1):
+    """Frames of fragments out of order, with some lost and some repeated; and the whole datagrams.
+
+    A last fragment carries at least `shortest` bytes.
+    """
     chance, frames, whole = random.Random(seed), [], []
     for index in range(count):
         payload = chance.randbytes(chance.randrange(24, 900))
         packet = mended(put(wire.udp(wire.CLIENT, wire.SERVER, payload), 4, index.to_bytes(2)))
-        cuts = sorted(chance.sample(range(8, len(packet) - 20, 8), 3))
+        cuts = sorted(chance.sample(range(8, len(packet) - 20 - shortest + 1, 8), 3))
         pieces = [fragment(packet, *span) for span in zip([0, *cuts], [*cuts, None], strict=True)]
         chance.shuffle(pieces)
         if index % 10 == 0:
