@@ -79,10 +79,10 @@ format: $(VENV)/installed
 reference:
 	$(PYTHON) tools/element_reference.py
 
-lint-tidy: $(addprefix tidy/,$(call folders,lib elements driver tests tools))
+lint-tidy: $(addprefix tidy/,$(call folders,lib elements driver controller conf tests tools))
 
 tidy/%: $(BUILD)/units/%.cc
 	@echo "  TIDY $*"
 	@clang-tidy-16 --quiet --config-file=.clang-tidy $< -- $(BASE_FLAGS) $(CLICK_FLAGS) \
-	  $(if $(filter driver/dpdk,$*),$(DPDK_FLAGS)) $(if $(filter tests/%,$*),-DFLOWKEEL_PASS) \
+	  $(if $(filter driver/dpdk,$*),$(DPDK_FLAGS)) $(if $(filter tests/% conf/% controller/%,$*),-DFLOWKEEL_PASS) \
 	  -Wno-unknown-warning-option -fno-caret-diagnostics

@@ -22,12 +22,11 @@ $(COMPILER): tools/flowkeel-c++.in $(PLUGIN) $(LIBRARY) config.mk
 	@sed 's|@PYTHON@|$(PYTHON)|; s|@CLANG@|$(CLANG)|; s|@HOST@|$(abspath $(WITH_CLICK))|; s|@CHECKOUT@|$(CURDIR)|' $< > $@
 	@chmod +x $@
 
-# Linting the plugin takes minutes, nearly all of them in LLVM's headers. So it is one unit, and is not part
-# of `lint`.
+# Linting the plugin takes over a minute, nearly all of it in LLVM's headers. So it is one unit.
 TIDY_PASS := clang-tidy-16 --quiet --config-file=.clang-tidy
 TIDY_PASS_FLAGS := $(BASE_FLAGS) -Wno-unknown-warning-option -fno-caret-diagnostics
 .PHONY: tidy/llvm-pass tidy/llvm-pass/include
-lint-tidy: tidy/llvm-pass/include
+lint-tidy: tidy/llvm-pass tidy/llvm-pass/include
 
 tidy/llvm-pass: $(patsubst %,$(BUILD)/units/%.cc,$(call folders,llvm-pass))
 	@echo "  TIDY llvm-pass"

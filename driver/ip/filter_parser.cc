@@ -130,7 +130,10 @@ class FilterParser {
 
   bool qualifier(Primitive& result) {
     if (sees({"ip"}) && !sees({"["}, 1)) return ++_at;
-    if (!result.direction && (result.direction = direction())) return true;
+    if (!result.direction) {
+      result.direction = direction();
+      if (result.direction) return true;
+    }
     if (result.field && result.field->kind == FilterField::ether) return accept({"host"});
     if (const FilterField* field = result.field ? nullptr : FilterField::named(peek())) {
       result.field = *field;

@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include <algorithm>
+
 namespace flowkeel::driver {
 namespace {
 
@@ -64,7 +66,7 @@ void RouteTable::remove(IPAddress network, int length) {
 void RouteTable::prune(uint32_t address, int end) {
   for (int above = end - 4; above >= 8; above -= 4) {
     Slot* parent = reach(address, above);
-    if (_nodes[parent->child] != Node()) return;
+    if (std::ranges::any_of(_nodes[parent->child], [](const Slot& slot) { return slot != Slot(); })) return;
     _free_nodes.push_back(std::exchange(parent->child, none));
   }
 }

@@ -23,8 +23,8 @@ def compiler(build):
 def compiled(compiler, root, tmp_path_factory):
     """The path of a package for a host. Each is compiled once, and may have no warning."""
     recipes = {
-        "containers": [PROGRAMS / "containers.cpp", "--audit", "-O0"],
-        "racers": [PROGRAMS / "racers.cpp"],
+        "containers": [PROGRAMS / "containers.cc", "--audit", "-O0"],
+        "racers": [PROGRAMS / "racers.cc"],
         "examples": sorted((root / "conf/elements").glob("*.cc")),
     }
 

@@ -104,28 +104,60 @@ class Containers final : public Element {
  private:
   static void edit(Mixed& mixed, uint8_t how) {
     switch (how % 8) {
-      case 0: mixed.small += how, mixed.real *= 1.5; break;
-      case 1: mixed.flag ^= 1, mixed.level += how; break;
-      case 2: mixed.address = IPAddress(how), mixed.time += Timestamp::make_msec(how); break;
-      case 3: mixed.name.append(char('a' + how % 26)); break;
-      case 4: mixed.list.push_back(how); break;
-      case 5: for (int& item : mixed.list) item++; break;
-      case 6: mixed.counts[String(how % 5)]++; break;
-      case 7: mixed.name.mutable_data()[0] = char('A' + how % 26); break;
+      case 0:
+        mixed.small += how, mixed.real *= 1.5;
+        break;
+      case 1:
+        mixed.flag ^= 1, mixed.level += how;
+        break;
+      case 2:
+        mixed.address = IPAddress(how), mixed.time += Timestamp::make_msec(how);
+        break;
+      case 3:
+        mixed.name.append(char('a' + how % 26));
+        break;
+      case 4:
+        mixed.list.push_back(how);
+        break;
+      case 5:
+        for (int& item : mixed.list) item++;
+        break;
+      case 6:
+        mixed.counts[String(how % 5)]++;
+        break;
+      case 7:
+        mixed.name.mutable_data()[0] = char('A' + how % 26);
+        break;
     }
   }
 
   void change(uint8_t what, uint8_t a, uint8_t b) {
     Colliding key{uint8_t(a % 16)};
     switch (what) {
-      case 0: global_total += a; break;
-      case 1: local_list().push_back(a); break;
-      case 2: _matrix[a % 20][b % 20] = a + b; break;
-      case 3: memset(&_matrix[a % 19][10], b % 2 * b, 20 * sizeof(uint16_t)); break;
-      case 4: edit(_mixed, a); break;
-      case 5: edit(_table[key], b); break;
-      case 6: _table.erase(key); break;
-      case 7: _table.set(key, Mixed()); break;
+      case 0:
+        global_total += a;
+        break;
+      case 1:
+        local_list().push_back(a);
+        break;
+      case 2:
+        _matrix[a % 20][b % 20] = a + b;
+        break;
+      case 3:
+        memset(&_matrix[a % 19][10], b % 2 * b, 20 * sizeof(uint16_t));
+        break;
+      case 4:
+        edit(_mixed, a);
+        break;
+      case 5:
+        edit(_table[key], b);
+        break;
+      case 6:
+        _table.erase(key);
+        break;
+      case 7:
+        _table.set(key, Mixed());
+        break;
       case 8:
         for (auto entry = _table.begin(); entry;) {
           if (entry.key().number % 7 == a % 7) {
@@ -136,21 +168,51 @@ class Containers final : public Element {
           }
         }
         break;
-      case 9: _list.push_back(a); break;
-      case 10: if (!_list.empty()) _list.pop_back(), _list.push_back(b), _list.pop_back(); break;
-      case 11: if (!_list.empty()) _list[a % _list.size()] = b; break;
-      case 12: _list.resize(a % 60, b); break;
-      case 13: if (!_list.empty()) _list.erase(_list.begin() + a % _list.size()); break;
-      case 14: std::sort(_list.begin(), _list.end()); break;
-      case 15: _rows.resize(a % 4 + 1), _rows[b % _rows.size()].push_back(String(int{b})); break;
-      case 16: _sides[a % 2][b % 32] += a; break;
-      case 17: if (b % 4 == 0) _sides[0].swap(_sides[1]); break;
-      case 18: if (b % 8 == 0) _sides[a % 2].clear(); break;
-      case 19: _stack.top = new Letters::Node{char('a' + a % 26), _stack.top}; break;
-      case 20: if (_stack.top) _stack.top->letter = char('A' + a % 26); break;
-      case 21: _flags.resize(a % 9 + 1), _flags[b % _flags.size()] = true; break;
-      case 22: _partly = {a, 0}; break;
-      case 23: _mixed = _table.get(key); break;
+      case 9:
+        _list.push_back(a);
+        break;
+      case 10:
+        if (!_list.empty()) _list.pop_back(), _list.push_back(b), _list.pop_back();
+        break;
+      case 11:
+        if (!_list.empty()) _list[a % _list.size()] = b;
+        break;
+      case 12:
+        _list.resize(a % 60, b);
+        break;
+      case 13:
+        if (!_list.empty()) _list.erase(_list.begin() + a % _list.size());
+        break;
+      case 14:
+        std::sort(_list.begin(), _list.end());
+        break;
+      case 15:
+        _rows.resize(a % 4 + 1), _rows[b % _rows.size()].push_back(String(int{b}));
+        break;
+      case 16:
+        _sides[a % 2][b % 32] += a;
+        break;
+      case 17:
+        if (b % 4 == 0) _sides[0].swap(_sides[1]);
+        break;
+      case 18:
+        if (b % 8 == 0) _sides[a % 2].clear();
+        break;
+      case 19:
+        _stack.top = new Letters::Node{char('a' + a % 26), _stack.top};
+        break;
+      case 20:
+        if (_stack.top) _stack.top->letter = char('A' + a % 26);
+        break;
+      case 21:
+        _flags.resize(a % 9 + 1), _flags[b % _flags.size()] = true;
+        break;
+      case 22:
+        _partly = {a, 0};
+        break;
+      case 23:
+        _mixed = _table.get(key);
+        break;
       case 24:
         _standard.numbers[a % 40] = _standard.atomic += b;
         _standard.text += char('a' + b % 26);
@@ -158,13 +220,16 @@ class Containers final : public Element {
         _standard.colour = Standard::Colour(a % 2);
         break;
       // No analysis can see through this, so it is for the audit to notice.
-      case 99: ++*reinterpret_cast<uint16_t*>(reinterpret_cast<uintptr_t>(&_matrix[0][0]) * a / a); break;
+      case 99:
+        ++*reinterpret_cast<uint16_t*>(reinterpret_cast<uintptr_t>(&_matrix[0][0]) * a / a);
+        break;
     }
   }
 
   static void print(StringAccum& text, const Mixed& mixed) {
-    text << '{' << int{mixed.small} << ' ' << uint64_t(mixed.real * 1024) << ' ' << int(mixed.flag) << ' ' << int(mixed.level)
-         << ' ' << mixed.address.unparse() << ' ' << mixed.time.msecval() << ' ' << mixed.name;
+    text << '{' << int{mixed.small} << ' ' << uint64_t(mixed.real * 1024) << ' ' << int(mixed.flag) << ' '
+         << int(mixed.level) << ' ' << mixed.address.unparse() << ' ' << mixed.time.msecval() << ' '
+         << mixed.name;
     for (int item : mixed.list) text << ' ' << item;
     for (const auto& entry : mixed.counts) text << ' ' << entry.first << '=' << entry.second;
     text << '}';
@@ -196,8 +261,8 @@ class Containers final : public Element {
     for (bool flag : _flags) text << int{flag};
     text << "\npartly " << _partly.kept << "\nstandard";
     for (uint64_t number : _standard.numbers) text << ' ' << number;
-    text << ' ' << _standard.atomic.load() << ' ' << _standard.text.c_str() << ' ' << _standard.ether.unparse() << ' '
-         << _standard.word << ' ' << int(_standard.colour);
+    text << ' ' << _standard.atomic.load() << ' ' << _standard.text.c_str() << ' '
+         << _standard.ether.unparse() << ' ' << _standard.word << ' ' << int(_standard.colour);
     return text.take_string();
   }
 

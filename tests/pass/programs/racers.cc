@@ -201,7 +201,8 @@ class Large : public Element {
           uint64_t digest = 0;
           for (int item : self->_array) digest = digest * 31 + item;
           for (int item : self->_list) digest = digest * 31 + item;
-          for (const auto& entry : self->_table) digest = digest * 31 + entry.second.first + entry.second.second;
+          for (const auto& entry : self->_table)
+            digest = digest * 31 + entry.second.first + entry.second.second;
           return String(digest);
         },
         0);
