@@ -44,7 +44,7 @@ void TunElement::selected(int fd, int) {
     Packet* packet = Packet::make(_headroom, _buffer.data(), length, 0);
     if (!packet) break;
     packet->set_timestamp_anno(Timestamp::now());
-    if ((packet = receive(packet))) packets.append(packet);
+    if (auto* kept = receive(packet)) packets.append(kept);
   }
   if (PacketBatch* batch = packets.finish()) output(0).push_batch(batch);
 }

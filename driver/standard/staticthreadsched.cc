@@ -2,6 +2,9 @@
 =c
 StaticThreadSched(ELEMENT THREAD, ...)
 
+=s information
+puts elements on threads
+
 =d
 Runs each ELEMENT's tasks, timers and descriptors on that thread, counted from 0. A compound's name stands for
 everything in it. Other elements stay on thread 0. A packet is processed by the thread that pushes or pulls it.

@@ -33,6 +33,8 @@ bool is_among(const Element* element, std::string_view classes) {
 bool keeps_nothing(const Element* element) { return is_among(element, kStateless); }
 
 bool keeps_only_soft_state(const Element* element) {
+  // A count that calls a handler decides something, and is then more than a statistic.
+  if (element->configuration().find_left("_CALL") >= 0) return false;
   return keeps_nothing(element) || holds_packets(element) || is_among(element, kOtherSoftClasses);
 }
 

@@ -31,6 +31,11 @@ int FTPPortMapper::configure(Vector<String>& conf, ErrorHandler* errh) {
   return 0;
 }
 
+void FTPPortMapper::add_handlers() {
+  HelperElement::add_handlers();
+  add_reader<FTPPortMapper, &FTPPortMapper::unfollowed>("unfollowed");
+}
+
 Drop FTPPortMapper::help(Work& work) {
   Drop drop = _helper.process({work.ip, work.size}, _edited);
   if (drop != Drop::kNone || _edited.empty()) return drop;

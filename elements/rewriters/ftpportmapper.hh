@@ -26,10 +26,14 @@ too, and which shifts the sequence numbers. It may also be DATA_REWRITER.
 
 A command is translated if it first arrives within one segment, and names the client's own address. However it is
 retransmitted, the server gets the same bytes. A segment that arrives after a gap is dropped, as is a fifth command
-while four are unacknowledged; TCP sends them again.
+while four are unacknowledged; TCP sends them again. At most 16,384 control connections are followed for one
+rewriter, each for as long as its mapping lasts. The commands of any more pass untranslated.
 
 =h drops r
 A line for each reason, with its count.
+
+=h unfollowed r
+Segments that passed unread, because too many control connections were being followed.
 
 =e
   ftp :: FTPPortMapper(rw, rw, 0) -> [0]rw;
@@ -39,8 +43,10 @@ class FTPPortMapper : public HelperElement {
   const char* class_name() const override { return "FTPPortMapper"; }
   const char* port_count() const override { return PORTS_1_1; }
   int configure(Vector<String>& conf, ErrorHandler* errh) override;
+  void add_handlers() override;
 
  private:
+  std::string unfollowed() const { return std::to_string(_helper.control->streams.refusals()); }
   Drop help(Work& work) override;
 
   FtpHelper _helper;

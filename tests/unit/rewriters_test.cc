@@ -208,6 +208,14 @@ TEST_F(FtpSession, ADamagedCommandIsNeitherRecordedNorGivenAGoodChecksum) {
   }
 }
 
+TEST_F(FtpSession, ACommandDamagedPastRecognitionIsTranslatedWhenItComesAgain) {
+  Buffer damaged = segment(kInside, kFtp, next, command);
+  damaged[40] = 'X';
+  gateway.send(0, damaged);
+  Buffer again = gateway.send(0, segment(kInside, kFtp, next, command));
+  EXPECT_EQ(Buffer(again.begin() + 40, again.end()), Buffer(translated.begin() + 40, translated.end()));
+}
+
 TEST_F(FtpSession, AFifthCommandWaitsForAnAcknowledgmentUnlessItsOwnSegmentHoldsAllFive) {
   std::string five;
   for (uint16_t port = 1; port <= 5; port++) five += port_command({kInside.host, port});

@@ -95,11 +95,12 @@ Drop FtpHelper::process(Bytes packet, std::vector<uint8_t>& edited) {
 
   bool intact = tcp_checksum(packet) == 0;
   if (sequence_distance(start + payload.size(), stream.next) > 0) {
-    if (!known && !control->save(stream)) return Drop::kNone;
+    if (intact && !known && !control->save(stream)) return Drop::kNone;
     drop =
         read_commands(stream, start, {reinterpret_cast<const char*>(payload.data()), payload.size()}, intact);
     if (drop != Drop::kNone) return drop;
-    control->save(stream);
+    // The server will drop a damaged segment, which may be a command that no longer looks like one.
+    if (intact) control->save(stream);
   }
   if (!stream.overlaps(start, payload.size())) return Drop::kNone;
   // A new checksum would hide the damage.

@@ -257,4 +257,6 @@ struct Pusher : Counting<Element> {
 };
 
 }  // namespace ways
+#ifndef __clang_analyzer__  // Only flowkeel-c++ takes a list.
 EXPORT_ELEMENT(ways::Puller Pusher)
+#endif
