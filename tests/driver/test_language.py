@@ -1,6 +1,7 @@
 """The Click language: what graphs mean, and how bad ones are refused."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -30,6 +31,11 @@ def label(click, graph, *arguments):
         ("a -> (->) -> b", "a[0]->[0]b"),
         ("a -> { input -> output } -> b", "a[0]->[0]b"),
         ("a -> x :: { input -> y :: { -> n :: Null -> } -> output } -> b", "a[0]->[0]x/y/n x/y/n[0]->[0]b"),
+        ("a[0,1] => [0]b", "a[0]->[0]b a[1]->[0]b"),
+        ("a -> a; a[1,] => b, c", "a[0]->[0]a a[1]->[0]b a[2]->[0]c"),
+        ("a[0-2] => []b, c", "a[0]->[0]b a[1]->[1]b a[2]->[0]c"),
+        ("a[0x1], a -> b,;", "a[0]->[0]b a[1]->[0]b"),
+        ("a -> (->) -> Null -> b", "Null@7[0]->[0]b a[0]->[0]Null@7"),
         ("a -> Null -> b", "Null@4[0]->[0]b a[0]->[0]Null@4"),
     ],
 )
@@ -50,6 +56,10 @@ def test_connections(click, graph, expected):
         ("Idle -> { K $k, __REST__ $r | -> Print($k, $r) -> }(8, K x, ACTIVE no) -> Idle", "x, 8, ACTIVE no"),
         ("elementclass P { -> Print(none) -> || $a | -> Print($a) -> } Idle -> P(one) -> Idle", "one"),
         ("elementclass Print { $a, $b, $c | -> Print($c) -> || ... } Idle -> Print(1, 2, x) -> Idle", "x"),
+        ("define($a $b$c, $b $c, $c x); Idle -> Print($a) -> Idle", "xx"),
+        ("define($a out); Idle -> { define($a in$a) -> Print($a) -> } -> Idle", "inout"),
+        ("define($a p q r, $i 2); Idle -> Print(${a[$i]}${a[0]}${a[9]}${b[0]-z}) -> Idle", "rpz"),
+        ('Idle -> Print(\n# 9 "other"\nx) -> Idle; require(compact_config)', "x"),
         ("elementclass P Print; Idle -> P(alias) -> Idle", "alias"),
         ("define($x out) elementclass P { -> Print($x) -> } Idle -> { $x | -> P -> }(in) -> Idle", "out"),
     ],
@@ -86,6 +96,53 @@ def test_crlf_byte_order_mark_and_accents(click, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("note", "déjà vu").encode(),
+        lambda text: text.replace("note", "déjà vu").encode("latin-1"),
+    ],
+    ids=["crlf", "cr", "bom", "utf-8", "latin-1"],
+)
+def test_untidy_files_mean_the_same(click, tmp_path, save):
+    files = {
+        "g.click": "require(library l.click) // note\n"
+        'InfiniteSource("a\\\nb\nc", /* note */\n LIMIT $n, STOP true)\n-> P\n',
+        "l.click": "define($n 2 // note\n)\nelementclass P { -> Print(x) -> Discard } // note",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_bytes(save(text))
+    assert click.run("g.click").stderr.split() == ["x:", "4", "|", "61620a63"] * 2
+
+
+def test_libraries_may_require_each_other_and_the_graph(click, tmp_path):
+    for name, other in ("ab", "bc", "ca"):
+        (tmp_path / name).write_text(f"require(library ./{other}); {name} :: Idle")
+    assert click.run("-q", "a", "-h", "list").stdout.split() == ["3", "c", "b", "a"]
+
+
+def test_archive(click, tmp_path):
+    library = "a-library-with-a-long-name.click"
+    (tmp_path / "config").write_text(f"require(library {library}); x :: X")
+    (tmp_path / library).write_text("elementclass X Idle")
+    subprocess.run(["ar", "rc", "g.a", library, "config"], cwd=tmp_path, check=True)
+    subprocess.run(["ar", "rc", "bare.a", library], cwd=tmp_path, check=True)
+    (tmp_path / library).unlink()
+    (tmp_path / "cut.a").write_bytes((tmp_path / "g.a").read_bytes()[:-9])
+    assert click.run("-q", "g.a", "-h", "x.class").stdout == "Idle\n"
+    assert click.run("bare.a").stderr == "bare.a:1: this archive has no member named 'config'\n"
+    assert click.run("cut.a").stderr == "cut.a:1: this archive is damaged\n"
+
+
+def test_the_manual_s_example_runs(click, root):
+    example = (root / "docs/language.md").read_text().split("```")[1].removeprefix("click")
+    result = click.succeed(example, "--simtime")
+    assert result.stdout == f"{result.stderr.count('sent')} packets\n" != "0 packets\n"
+
+
+@pytest.mark.parametrize(
     ("graph", "cause"),
     [
         ("x :: Countr", "unknown element class 'Countr'; did you mean 'Counter'?"),
@@ -112,6 +169,10 @@ def test_crlf_byte_order_mark_and_accents(click, tmp_path):
         ("Idle -> { input[1] -> output } -> Idle", "input 0 is unused"),
         ("Idle, Idle -> Idle, Idle", "use '=>'"),
         ("Idle[99999] -> Idle", "a port number from 0 to 4095"),
+        ("Idle[0-2] => []Idle, []Idle", "only one list of ports in a connection can be left open"),
+        ("Idle[0-2] => Idle, Idle", "3 outputs on its left but 2 inputs"),
+        ("a/1 :: Idle", "no part of an element's name can be all digits"),
+        ("Idle -> FromNetmapDevice(eth0)", "does not support netmap"),
         ("require(package absent)", "cannot find 'absent.uo'"),
         ("FromDevice(lo, METHOD NETMAP) -> Discard", "does not support netmap"),
         ("Script(goto nowhere)", "there is no label 'nowhere'"),
@@ -137,6 +198,9 @@ HUGE = {
     + "C60",
     "expand": doubling("define($v0 xxxxxxxx)", "define($v{this} $v{last}$v{last})"),
     "more than 1000000 connections": "a :: Idle;" + "a[0-4095] => [0-4095]a;" * 1000,
+    "variables here expand past": f"define($v {'x ' * 100_000}); Idle({'${v[0]}' * 100_000})",
+    "or are nested more than 64 deep": "".join(f"define($v{n} $v{n + 1})" for n in range(50_000)),
+    "expands to more than 64 MiB": "elementclass C {" + "$a | ||" * 20_000 + "}" + "C;" * 20_000,
     "larger than 16 MiB": " " * (17 << 20),
 }
 
