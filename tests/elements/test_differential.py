@@ -25,6 +25,7 @@ class Case:
     graph: str
     handlers: tuple[str, ...] = ()
     in_order: bool = False
+    then: tuple[str, ...] = ("wait 10ms",)  # Script instructions for after the capture
     needs: str = ""  # a class that only one of the hosts has
     padded: bool = False  # each frame gains 1 to 32 zeros, up to a multiple of 32 bytes
 
@@ -64,6 +65,7 @@ CASES = {
         "src -> q :: Queue(100000) -> p :: PullTee -> c :: Counter -> a :: AverageCounter -> Unqueue"
         " -> Keep(a); p[1] -> EtherEncap(0x88b5, 2:0:0:0:0:1, 2:0:0:0:0:2) -> Keep(b)",
         ("q.drops", "q.capacity", "c.count", "c.byte_count", "a.count", "a.byte_count"),
+        then=("label drain", "wait 1ms", "goto drain $(gt $(q.length) 0)"),
     ),
     "print": Case("src -> Print(show) -> Print(show2, -1, CONTENTS ASCII, TIMESTAMP true) -> Discard"),
     "classifier": Case(
@@ -181,7 +183,7 @@ def compare(bundled, upstream, case, frames):
         # FastClick words this handler in its own way.
         case = replace(case, handlers=tuple(name for name in case.handlers if name != "c.drop_details"))
     ours, theirs = (
-        feed(host, case.graph, frames, *case.handlers, then=["wait 10ms"], in_order=in_order)
+        feed(host, case.graph, frames, *case.handlers, then=case.then, in_order=in_order)
         for host, in_order in ((bundled, case.in_order), (upstream, case.in_order or singly))
     )
     assert_same(ours, theirs)
