@@ -55,8 +55,9 @@ String suggest_class(const String& wrong, const Vector<String>& names) {
   int best = 0;
   for (const String& name : names) {
     const int shared = name.length() > longest_compared ? 0 : longest_common_run(wrong, name);
-    // Of two that share as much, the shorter is nearer.
-    if (const int score = shared * longest_compared - name.length(); shared >= 4 && score > best) {
+    // A name that is there in full counts double. Of two that share as much, the shorter is nearer.
+    const int weight = shared == name.length() ? 2 * longest_compared : longest_compared;
+    if (const int score = shared * weight - name.length(); shared >= 4 && score > best) {
       nearest = &name;
       best = score;
     }

@@ -85,7 +85,7 @@ std::optional<Variables::Reference> Variables::resolve_braces(const char* dollar
   return value ? std::optional(Reference{close + 1, *value, true}) : std::nullopt;
 }
 
-std::optional<String> Variables::expand(const String& text, int depth) {
+std::optional<String> Variables::expand(const String& text, int depth, bool quote_values) {
   _budget -= 1 + text.length();
   if (depth > limits::nesting || _budget < 0) return std::nullopt;
   String result;
@@ -96,7 +96,10 @@ std::optional<String> Variables::expand(const String& text, int depth) {
       if (!reference) return std::nullopt;
       _budget -= reference->text.length();
       if (_budget < 0) return std::nullopt;
-      result += quoted && reference->replaced ? escaped(reference->text) : reference->text;
+      if (!reference->replaced || (!quoted && !quote_values))
+        result += reference->text;
+      else
+        result += quoted ? escaped(reference->text) : "\"" + escaped(reference->text) + "\"";
       at = reference->end;
       continue;
     }

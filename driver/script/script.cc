@@ -72,7 +72,7 @@ int Script::parse_instruction(String text, ErrorHandler* errh) {
     const String handler = cp_shift_spacevec(text);
     if (!handler) return errh->error("'%s' needs a handler and a file", word.c_str());
     return parse_instruction(
-        (word == "save" ? "printn >" : "printn >>") + (text ? text : "-") + " " + handler, errh);
+        (word == "save" ? "print >" : "print >>") + (text ? text : "-") + " " + handler, errh);
   }
   const bool unquote = word.back() == 'q';
   const auto found = operations.find(unquote ? word.substring(0, -1) : word);
@@ -281,7 +281,7 @@ void Script::print(const Instruction& instruction) {
   }
   const bool is_handler = text && (is_letter(text[0]) || text[0] == '@' || text[0] == '_');
   const int errors = _errh->nerrors();
-  text = text_of(text, !is_handler);
+  text = text_of(text, !is_handler, !is_handler && !instruction.unquote);
   if (is_handler) text = HandlerCall::call_read(text, this, _errh);
   if (is_handler && instruction.unquote) text = cp_unquote(text);
   if (_errh->nerrors() > errors) return;
@@ -293,9 +293,9 @@ void Script::print(const Instruction& instruction) {
     _errh->error("%s: %s", path ? path.c_str() : "standard output", strerror(errno));
 }
 
-String Script::text_of(const String& text, bool unquote) {
+String Script::text_of(const String& text, bool unquote, bool keep_values) {
   _expansion_budget = limits::expanded_bytes;
-  const auto expanded = expand(text);
+  const auto expanded = keep_values ? expand_quoting(text) : expand(text);
   if (!expanded) {
     _errh->error("variables expand too far or are nested too deep");
     return String();

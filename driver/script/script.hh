@@ -16,7 +16,7 @@ return or error also removes a layer of quotes.
   export VAR [TEXT]             the same, and adds a read handler named VAR
   print [>FILE | >>FILE] WHAT   WHAT is a handler if it starts with a letter, and otherwise text
   printn ...                    the same with no newline
-  save HANDLER FILE             printn >FILE HANDLER; `append' uses >>FILE
+  save HANDLER FILE             print >FILE HANDLER; `append' uses >>FILE
   read HANDLER                  prints its name and value on standard error
   write HANDLER [VALUE]         leaves its status in $?
   wait TIME                     or until a step
@@ -146,7 +146,7 @@ class Script : public Element, private Variables {
   /// The output for a packet, or -1.
   int route(int input);
 
-  String text_of(const String& text, bool unquote);
+  String text_of(const String& text, bool unquote, bool keep_values = false);
   std::optional<String> lookup(const String& name, int depth = 0) override;
   std::optional<String> evaluate(const String& expression) override;
 

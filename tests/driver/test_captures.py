@@ -70,3 +70,18 @@ def test_bad_files(click, tmp_path):
     assert "ToDump: absent/out: No such file" in click.refusal("Idle -> ToDump(absent/out)")
     full = click.printed("InfiniteSource(LIMIT 999, STOP true) -> ToDump(/dev/full)")
     assert full == ["config:1: cannot write /dev/full: No space left on device"]
+
+
+def test_a_hot_swap_neither_repeats_nor_loses_packets(start, packets, eventually, tmp_path):
+    frames = packets.frames(9)
+    packets.write("in.pcap", frames)
+    graph = "FromDump(in.pcap) -> u :: Unqueue(LIMIT 4) -> ToDump(out.pcap)"
+    graph += " -> t :: ToIPSummaryDump(out, HEADER false)"
+    router = start(graph, "-R")
+    eventually(lambda: router.control.number("t.count") == 4)
+    assert router.control.ask(f"WRITE hotconfig {graph}; FromDump(absent) -> Discard")[0] == 520
+    router.control.write(f"hotconfig Idle; {graph.replace('LIMIT 4', '')}")
+    eventually(lambda: router.control.number("t.count") == 9)
+    router.stop()
+    assert packets.read("out.pcap") == frames
+    assert len((tmp_path / "out").read_text().splitlines()) == 9

@@ -96,3 +96,19 @@ def test_only_a_dead_routers_socket_is_replaced(start, click):
     first.process.kill()
     first.process.wait()
     assert start("second :: Idle", name="socket").control.read("1.name") == "second"
+
+
+def test_a_script_s_files_and_signals_are_out_of_reach(start):
+    control = start("s :: Script(TYPE PASSIVE)").control
+    assert control.read("s.add 1 2") == "3"
+    assert [control.ask(f"READ s.{call}")[0] for call in ("cat absent", "catq absent", "kill")] == [511] * 3
+
+
+def test_retries_until_the_address_is_free(start, click, tmp_path):
+    first = start("Idle", name="wanted")
+    result = click.succeed("ControlSocket(UNIX, wanted, RETRIES 2)", "--simtime")
+    assert [" yet: " in line for line in result.stderr.splitlines()] == [True, True, False]
+
+    second = start("ControlSocket(UNIX, wanted, RETRIES 60, RETRY_WARNINGS false); second :: Idle")
+    first.stop()
+    assert second.connect(str(tmp_path / "wanted")).read("second.class") == "Idle"

@@ -136,6 +136,14 @@ def test_archive(click, tmp_path):
     assert click.run("cut.a").stderr == "cut.a:1: this archive is damaged\n"
 
 
+def test_unknown_classes_get_near_names_and_the_way_to_an_installed_click(click):
+    first, second = click.refusal("Idle -> ThreadSafeQueue(9)\n-> Countr -> Discard").splitlines()
+    assert first.startswith("config:1: unknown element class 'ThreadSafeQueue'; did you mean 'Queue'?")
+    assert "installed Click" in first
+    assert "--with-click=PREFIX" in first
+    assert second.endswith("unknown element class 'Countr'; did you mean 'Counter'?")
+
+
 def test_the_manual_s_example_runs(click, root):
     example = (root / "docs/language.md").read_text().split("```")[1].removeprefix("click")
     result = click.succeed(example, "--simtime")

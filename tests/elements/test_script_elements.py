@@ -44,6 +44,11 @@ def test_expressions(stock):
     assert dict(zip(EXPRESSIONS, lines, strict=True)) == EXPRESSIONS
 
 
+def test_quotes_survive_substitution(stock):
+    script = r"""set x "a\b", print "<$x>", setq y "a b", print "<$y>", print $x, print "${no-!}" """
+    assert printed(stock, f"DriverManager({script})") == [r'<"a\b">', "<a b>", r'"a\b"', "!"]
+
+
 def test_loop_with_define_and_compound(stock):
     graph = """define($LAST 2)
         { $step | DriverManager(set i 0, label top, print $i, set i $(add $i $step),
@@ -86,6 +91,13 @@ def test_signal_scripts_share_a_signal_and_can_catch_term(stock):
                       set x $(kill TERM $$), label two, wait 1ms, goto two $(lt $(b.n) 2),
                       print a.n, print b.n)"""
     assert printed(stock, graph) == ["1", "2"]
+
+
+def test_files(stock):
+    graph = """Idle -> c :: Counter -> Discard;
+        DriverManager(print >out "one", printn >>out c.count, print $(catq out), save c.count saved)"""
+    assert printed(stock, graph) == [r'"one\n0"']
+    assert (stock.folder / "saved").read_text() == "0\n"
 
 
 def test_a_failed_instruction_is_reported_and_the_script_goes_on(stock):
