@@ -71,8 +71,8 @@ int Script::parse_instruction(String text, ErrorHandler* errh) {
   if (word == "save" || word == "append") {
     const String handler = cp_shift_spacevec(text);
     if (!handler) return errh->error("'%s' needs a handler and a file", word.c_str());
-    return parse_instruction(
-        (word == "save" ? "print >" : "print >>") + (text ? text : "-") + " " + handler, errh);
+    return parse_instruction((word == "save" ? "print >" : "print >>") + (text ? text : "-") + " " + handler,
+                             errh);
   }
   const bool unquote = word.back() == 'q';
   const auto found = operations.find(unquote ? word.substring(0, -1) : word);

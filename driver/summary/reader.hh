@@ -1,5 +1,6 @@
 // Reads the lines or binary records of an IP summary dump.
 #pragma once
+#include <click/element.hh>
 #include <click/error.hh>
 
 #include "driver/summary/packet.hh"
