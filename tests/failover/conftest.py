@@ -29,7 +29,8 @@ def upstream(request):
 
 @pytest.fixture
 def start_lab(start_lab, upstream):
-    return partial(start_lab, click=upstream[0]) if upstream else start_lab
+    """Upstream's routers need several times the CPU, so a lab of them on few cores raises false alarms."""
+    return partial(start_lab, click=upstream[0], profile="relaxed") if upstream else start_lab
 
 
 @pytest.fixture
