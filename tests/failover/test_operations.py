@@ -32,8 +32,10 @@ def routers(lab, node):
 
 
 def test_only_an_explicit_apply_of_a_good_chain_disturbs_a_running_one(
-    lab, root, tmp_path, flowkeel, intact, eventually
+    start_lab, root, tmp_path, flowkeel, intact, eventually
 ):
+    lab = start_lab(root / "conf/edge.yaml", profile=None)  # Exactly as the file says.
+
     def run(*arguments):
         return flowkeel(*arguments, FLOWKEEL_LAB=str(lab.state.directory))
 
