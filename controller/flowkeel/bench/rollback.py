@@ -67,9 +67,10 @@ def measure(context: Context) -> Iterator[Result]:
 
 
 def capacity(path: Path, way: Way = "rollback") -> float:
-    """Roughly, in packets a second."""
+    """In packets a second, over several snapshots."""
     path.set_snapshots(INTERVAL_MS)
-    return path.send(way, 500_000, expected=0.1).mpps() * 1e6
+    roughly = path.send(way, 200_000).mpps() * 1e6
+    return path.send(way, round(roughly * WINDOW), expected=WINDOW).mpps() * 1e6
 
 
 def throughput(context: Context, path: Path, function: Function, flows: int) -> Result:
@@ -109,8 +110,9 @@ def latency(context: Context, path: Path, function: Function, flows: int) -> Res
             raise FlowkeelError(f"{taken} snapshots were taken, with an interval of {interval_ms} ms")
         return trip
 
-    # With no snapshots the log grows long, and the first time it pays for that in page faults.
-    run(NO_SNAPSHOTS)
+    # The logger takes page faults until its log, and its store of snapshots, have first reached their full size.
+    for interval_ms in (NO_SNAPSHOTS, *[INTERVAL_MS] * 4):
+        run(interval_ms)
     on = Contender(f"every {INTERVAL_MS} ms", partial(run, INTERVAL_MS))
     off = Contender("no snapshots", partial(run, NO_SNAPSHOTS))
     alternate(context.runs or RUNS, context.say, on, off)

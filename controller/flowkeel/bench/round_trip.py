@@ -98,6 +98,7 @@ class Path:
         self._appoint(1)
         wait_until(lambda: self.logger.status("rollback")["logger"]["input_bytes"] == 0, "a snapshot")
         self._appoint(interval_ms)
+        time.sleep(0.05)  # For one that had just begun.
 
     def recover(self) -> dict[str, Any]:
         """Has the master drop its state and recover as a backup would. Returns its account of that."""

@@ -119,17 +119,18 @@ void Master::serve(Micros now) {
 
 Micros Master::snapshot(Micros now) {
   stored_ = std::ranges::min_element(shards_, {}, &MasterShard::stored_)->stored_;
+  urgent_ = needed_ > cuts_ || std::ranges::any_of(shards_, &MasterShard::log_is_long_);
   if (!writing_) {
     if (stored_ < cuts_) return kNever;
-    bool urgent = needed_ > cuts_ || std::ranges::any_of(shards_, &MasterShard::log_is_long_);
-    if (!urgent && now < begun_at_ + interval_) return begun_at_ + interval_;
+    if (!urgent_ && now < begun_at_ + interval_) return begun_at_ + interval_;
     begun_at_ = now;
     writing_ = true;
     for (MasterShard& shard : shards_) shard.snapshots_.begin(shard.out_);
     shared_snapshots_.begin(shards_[0].out_);
   }
   // Shared state has no one writer, so it is read only here. That stops every shard, and is done in larger pieces.
-  if (shards_[0].has_room()) shared_snapshots_.step(shards_[0].out_, 4 * shards_[0].piece());
+  if (shards_[0].has_room())
+    shared_snapshots_.step(shards_[0].out_, 4 * shards_[0].piece(), snapshot_is_late(now));
   auto drained = [](const MasterShard& shard) { return shard.snapshots_.drained(); };
   if (shared_snapshots_.drained() && std::ranges::all_of(shards_, drained)) cut();
   return kNever;

@@ -57,6 +57,7 @@ class Master {
   void recover(Micros now);
   void serve(Micros now);
   Micros snapshot(Micros now);
+  bool snapshot_is_late(Micros now) const { return urgent_ || now >= begun_at_ + interval_ * 3 / 4; }
   void cut();
   // False if it had been demanded already.
   bool demand_snapshot() { return needed_.exchange(cuts_ + 1) != cuts_ + 1; }
@@ -89,6 +90,7 @@ class Master {
   Micros interval_ = 0;
   Micros begun_at_ = 0;
   bool writing_ = false;
+  bool urgent_ = false;
   uint64_t cuts_ = 0;
   std::atomic<uint64_t> stored_ = 0;
   std::atomic<uint64_t> needed_ = 0;

@@ -106,7 +106,7 @@ bool MasterShard::strayed() {
 }
 
 void MasterShard::run_input(bool pulse, Micros now) {
-  bool ran = false;
+  Position start = receiver(StreamId::kInput).begin();
   if (pulse || !receiver(StreamId::kInput).bytes().empty()) {
     auto turn = master_.turn();
     // Nothing may come between an announcement and the crash that it is to explain.
@@ -114,29 +114,28 @@ void MasterShard::run_input(bool pulse, Micros now) {
       commit({{}, master_.time(now), Record::Cause::kExpiry}, {});
       if (number_ == 0 && master_.paused_) post_.host.wake_node();
     }
-    ran = may_run() && run_batch(now);
+    if (may_run()) run_batch(now);
   }
-  if (master_.writing_) write_snapshot(ran);
+  if (master_.writing_) write_snapshot(receiver(StreamId::kInput).begin() - start, now);
 }
 
-bool MasterShard::run_batch(Micros now) {
+void MasterShard::run_batch(Micros now) {
   Receiver& input = receiver(StreamId::kInput);
   std::optional<Entry> next = Entry::read(input.bytes());
-  if (!next) return false;
+  if (!next) return;
   // An earlier master may have died of one of these. The logger is told of each before it runs, and the host gets a
   // turn in which to send that.
   bool suspect = input.begin() < suspect_until_ && next->is_packet();
   if (suspect && (!announced_ || sender_.sent() < out_.end())) {
     if (!std::exchange(announced_, true)) Entry::add_value(out_, Kind::kAbout, input.begin());
     if (out_.size() <= tuning_.window) post_.host.wake();
-    return false;
+    return;
   }
   announced_ = false;
   Position start = input.begin();
   Record::Cause side = gather(suspect ? 1 : tuning_.batch, std::min(input.end(), start + tuning_.window));
   commit({{}, master_.time(now), side}, {});
   unfinished_ = Entry::read(input.bytes()).has_value();
-  return true;
 }
 
 bool MasterShard::perform(uint32_t input, Bytes argument, Micros now) {
@@ -238,15 +237,20 @@ void MasterShard::commit(Record record, Bytes argument) {
 // While no input runs there is no latency to protect.
 size_t MasterShard::piece() const { return master_.live() ? tuning_.piece : 16 * tuning_.piece; }
 
-// A piece goes with every batch, so that a snapshot ends under any load. More go only while few are in flight,
-// and one at a time, so that no packet waits long behind them.
-void MasterShard::write_snapshot(bool after_batch) {
-  auto link_is_free = [&] { return out_.size() < 8 * piece(); };
+// Pieces go while no packet waits and few are in flight, one at a time. Once the snapshot is late, every batch also
+// takes more with it than it has changed, so that the snapshot ends under any load.
+void MasterShard::write_snapshot(size_t batch_bytes, Micros now) {
+  auto is_idle = [&] { return !unfinished_ && out_.size() < 4 * piece(); };
   bool was_drained = snapshots_.drained();
-  if (after_batch || (!was_drained && link_is_free())) snapshots_.step(out_, piece());
-  if (!snapshots_.drained() && link_is_free()) post_.host.wake();
-  bool shared_due =
-      number_ == 0 && !master_.shared_snapshots_.drained() && (after_batch || link_is_free()) && has_room();
+  bool late = master_.snapshot_is_late(now);
+  bool shared_due = is_idle() || (late && batch_bytes != 0 && has_room());
+  if (batch_bytes != 0 && (late || was_drained)) {
+    snapshots_.step(out_, batch_bytes / 2 + 1, true);
+  } else if (!was_drained && is_idle()) {
+    snapshots_.step(out_, piece(), late);
+  }
+  if (!snapshots_.drained() && is_idle()) post_.host.wake();
+  shared_due = shared_due && number_ == 0 && !master_.shared_snapshots_.drained();
   if (shared_due || snapshots_.drained() != was_drained) post_.host.wake_node();
 }
 

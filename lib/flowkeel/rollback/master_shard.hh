@@ -56,7 +56,7 @@ class MasterShard final : private Journal::Waiter {
   // Running transactions.
   void serve();
   void run_input(bool pulse, Micros now);
-  bool run_batch(Micros now);
+  void run_batch(Micros now);
   bool may_run();
   bool strayed();
   bool perform(uint32_t input, Bytes argument, Micros now);
@@ -67,7 +67,7 @@ class MasterShard final : private Journal::Waiter {
 
   // Snapshots.
   size_t piece() const;
-  void write_snapshot(bool after_batch);
+  void write_snapshot(size_t batch_bytes, Micros now);
   void cut(Cut cut);
 
   // Recovery.

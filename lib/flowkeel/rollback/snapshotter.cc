@@ -16,17 +16,18 @@ void Snapshotter::start_over() {
 
 void Snapshotter::begin(Spool& out) {
   left_ = state_.record_size();
-  drained_ = false;
+  drained_ = outpacing_ = false;
   if (whole_ || (!sweep_ && kept_ > 2 * sweep_size_ + tuning_.sweep_floor)) {
     Entry::add_value(out, Kind::kSweep, part_);
     sweep_.emplace();
     sweep_size_ = 0;
     before_sweep_ = kept_;
   }
-  sweep_budget_ = whole_ ? SIZE_MAX : 2 * left_ + tuning_.least_sweep;
+  sweep_budget_ = whole_ ? SIZE_MAX : left_ + tuning_.least_sweep;
 }
 
-void Snapshotter::step(Spool& out, size_t piece) {
+void Snapshotter::step(Spool& out, size_t piece, bool outpace) {
+  outpace = std::exchange(outpacing_, outpace) && outpace;
   if (sweep_ && sweep_budget_ > 0) {
     size_t bytes = whole_ ? piece : 4 * piece;
     sweep_budget_ -= std::min(sweep_budget_, bytes);
@@ -39,7 +40,7 @@ void Snapshotter::step(Spool& out, size_t piece) {
   }
   size_t changes = state_.record_size();
   if (changes > Partition::kRecordHeader) {
-    size_t bytes = piece + 4 * (changes - std::min(changes, left_));
+    size_t bytes = piece + (outpace ? 4 * (changes - std::min(changes, left_)) : 0);
     put(out, state_.write_part(scratch(state_.part_size(bytes)), bytes));
   }
   left_ = state_.record_size();

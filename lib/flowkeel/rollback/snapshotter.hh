@@ -1,7 +1,7 @@
 // Writes the snapshots of one partition, a piece at a time between batches.
 //
-// A snapshot holds the slots that changed since the last. They are written faster than packets can change them, so
-// soon few are left, and only those are written while every shard stands still. A slot that changed again was written
+// A snapshot holds the slots that changed since the last. They are written until
+// few are left, and only those are written while every shard stands still. A slot that changed again was written
 // twice, and the later copy wins. So that the logger can drop old pieces, a sweep now and then saves every slot once
 // more, over as many snapshots as it takes.
 #pragma once
@@ -21,8 +21,8 @@ class Snapshotter {
   void start_over();
 
   void begin(Spool& out);
-  // Writes about `piece` bytes, and more if packets have changed more.
-  void step(Spool& out, size_t piece);
+  // Writes about `piece` bytes. A run of steps that `outpace` also writes several times what changed between them.
+  void step(Spool& out, size_t piece, bool outpace = true);
   // Whether so little has been left that the snapshot may end.
   bool drained() const { return drained_; }
   // With no shard running. Returns whether a sweep has ended.
@@ -39,6 +39,7 @@ class Snapshotter {
 
   bool whole_ = true;
   bool drained_ = false;
+  bool outpacing_ = false;
   size_t left_ = 0;  // bytes of changes, after the last step
 
   std::optional<Partition::CopyCursor> sweep_;
