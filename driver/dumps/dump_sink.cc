@@ -10,8 +10,8 @@
 namespace flowkeel::driver {
 namespace {
 
-FILE* create_gzip(const String& path) {
-  gzFile file = gzopen(path.c_str(), "wbe");
+FILE* create_gzip(int fd) {
+  gzFile file = gzdopen(fd, "wb");
   if (!file) return nullptr;
   cookie_io_functions_t functions{};
   functions.write = [](void* gzip, const char* bytes, size_t count) -> ssize_t {
@@ -21,12 +21,12 @@ FILE* create_gzip(const String& path) {
   return fopencookie(file, "w", functions);
 }
 
-FILE* create_bzip2(const String& path) {
+FILE* create_bzip2(int fd) {
   struct Output {
     FILE* file;
     BZFILE* compressor;
   };
-  FILE* file = fopen(path.c_str(), "we");
+  FILE* file = fdopen(fd, "w");
   if (!file) return nullptr;
   cookie_io_functions_t functions{};
   functions.write = [](void* output, const char* bytes, size_t count) -> ssize_t {
@@ -43,11 +43,11 @@ FILE* create_bzip2(const String& path) {
   return fopencookie(new Output{file, BZ2_bzWriteOpen(nullptr, file, 9, 0, 0)}, "w", functions);
 }
 
-FILE* create_dump_file(const String& path) {
-  if (path == "-") return stdout;
-  if (path.view().ends_with(".gz")) return create_gzip(path);
-  if (path.view().ends_with(".bz2")) return create_bzip2(path);
-  return fopen(path.c_str(), "we");
+FILE* create_dump_file(const String& path, int fd) {
+  if (fd < 0) return nullptr;
+  if (path.view().ends_with(".gz")) return create_gzip(fd);
+  if (path.view().ends_with(".bz2")) return create_bzip2(fd);
+  return fdopen(fd, "w");
 }
 
 }  // namespace
@@ -61,24 +61,40 @@ void DumpSink::add_handlers() {
 
 int DumpSink::initialize(ErrorHandler* errh) {
   _lock.enable(master()->nthreads() > 1);
-  const auto same_file = [this](const DumpSink& old) { return old._filename == _filename; };
-  if (!_predecessor.find(this, same_file) && create(errh) < 0) return -1;
+  const bool to_file = _filename != "-";
+  const auto same_file = [&](const DumpSink& old) {
+    return to_file ? old.writes(_filename) : old._filename == "-";
+  };
+  if (!_predecessor.find(this, same_file) && to_file && !reserve_file(_filename))
+    return errh->error("%s: %s", _filename.c_str(), open_failure());
+  if ((router()->hotswap_router() ? try_header(errh) : create(errh)) < 0) return -1;
   return Drain::initialize(errh);
 }
 
 void DumpSink::take_state(Element*, ErrorHandler* errh) {
-  DumpSink& old = *_predecessor.get();
-  if (old.format() == format()) {
-    std::swap(_stream, old._stream);
-    _count = old._count;
-  } else {
-    old.cleanup(CLEANUP_MANUAL);
-    if (create(errh) < 0) cleanup(CLEANUP_MANUAL);
+  if (DumpSink* old = _predecessor.get()) {
+    inherit_file(*old);
+    if (old->format() == format()) {
+      std::swap(_stream, old->_stream);
+      _count = old->_count;
+      return;
+    }
+    old->cleanup(CLEANUP_MANUAL);
   }
+  if (create(errh) < 0) cleanup(CLEANUP_MANUAL);
+}
+
+// A header that cannot be written must fail the hot-swap while that is still possible.
+int DumpSink::try_header(ErrorHandler* errh) {
+  _stream = fopencookie(nullptr, "w", {});
+  if (!_stream) return errh->error("out of memory");
+  const int status = write_header(errh);
+  fclose(std::exchange(_stream, nullptr));
+  return status;
 }
 
 int DumpSink::create(ErrorHandler* errh) {
-  _stream = create_dump_file(_filename);
+  _stream = _filename == "-" ? stdout : create_dump_file(_filename, start_file(this));
   if (!_stream) return errh->error("%s: %s", _filename.c_str(), strerror(errno));
   if (write_header(errh) < 0) return -1;
   if (_unbuffered) flush();
@@ -89,6 +105,7 @@ void DumpSink::cleanup(CleanupStage) {
   flush();
   if (_stream && _stream != stdout) check(fclose(_stream) == 0);
   _stream = nullptr;
+  release_file();
 }
 
 PacketBatch* DumpSink::simple_action_batch(PacketBatch* batch) {

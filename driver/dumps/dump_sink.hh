@@ -1,5 +1,6 @@
 // What ToDump and ToIPSummaryDump share.
 #pragma once
+#include "driver/runtime/files.hh"
 #include "driver/runtime/optional_lock.hh"
 #include "driver/runtime/predecessor.hh"
 #include "driver/standard/drain.hh"
@@ -9,12 +10,12 @@ namespace flowkeel::driver {
 /// Writes to a file, compressed if its name ends in .gz or .bz2, or to standard output for "-".
 /// Provides the handlers `count`, `reset_counts`, `filename` and `flush`.
 /// In a hot-swap it goes on writing the running graph's file, unless the format changes.
-class DumpSink : public Drain {
+class DumpSink : public Drain, public FileWriter {
  public:
   const char* port_count() const override { return "1/0-1"; }
   void add_handlers() override;
   int initialize(ErrorHandler* errh) override;
-  Element* hotswap_element() const override { return _predecessor.get(); }
+  Element* hotswap_element() const override { return or_running_root(_predecessor.get(), this); }
   void take_state(Element*, ErrorHandler* errh) override;
   void cleanup(CleanupStage) override;
   PacketBatch* simple_action_batch(PacketBatch* batch) override;
@@ -30,6 +31,7 @@ class DumpSink : public Drain {
   bool _unbuffered = false;
 
  private:
+  int try_header(ErrorHandler* errh);
   int create(ErrorHandler* errh);
   void flush();
   /// Reports the first failure.

@@ -56,6 +56,7 @@ Makes the next packet due now.
 
 #include "driver/dumps/dump_source.hh"
 #include "driver/io/link_type.hh"
+#include "driver/runtime/files.hh"
 #include "driver/standard/setting.hh"
 
 namespace flowkeel::driver {
@@ -138,7 +139,7 @@ class FromDump final : public DumpSource {
 
   int open_capture(ErrorHandler* errh) {
     _stream = _input->open(_filename);
-    if (!_stream) return errh->error("%s: %s", _filename.c_str(), strerror(errno));
+    if (!_stream) return errh->error("%s: %s", _filename.c_str(), open_failure());
     char reason[PCAP_ERRBUF_SIZE] = "";
     _pcap = pcap_fopen_offline_with_tstamp_precision(_stream, PCAP_TSTAMP_PRECISION_NANO, reason);
     if (_pcap) return _packet_position ? move_to(_packet_position, errh) : 0;

@@ -54,6 +54,7 @@ In bytes, or `-' for a pipe or a compressed file.
 #include <click/router.hh>
 
 #include "driver/dumps/dump_source.hh"
+#include "driver/runtime/files.hh"
 #include "driver/standard/setting.hh"
 #include "driver/summary/reader.hh"
 
@@ -114,7 +115,7 @@ class FromIPSummaryDump final : public DumpSource {
     if (predecessor) return 0;
     _stream = _has_data ? fmemopen(nullptr, _data.length() + 1, "w+") : _input->open(_filename);
     if (!_stream && _allow_nonexistent && errno == ENOENT) return 0;
-    if (!_stream) return errh->error("%s: %s", source_name().c_str(), strerror(errno));
+    if (!_stream) return errh->error("%s: %s", source_name().c_str(), open_failure());
     if (_has_data) {
       fwrite(_data.data(), 1, _data.length(), _stream);
       rewind(_stream);

@@ -7,6 +7,8 @@
 
 #include <span>
 
+#include "driver/runtime/files.hh"
+
 namespace flowkeel::driver {
 
 class InputFile::Decoder {
@@ -75,8 +77,7 @@ InputFile::InputFile() = default;
 InputFile::~InputFile() = default;
 
 FILE* InputFile::open(const String& path) {
-  _file = FileDescriptor(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                     : ::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  _file = path == "-" ? FileDescriptor(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) : open_file(path, O_RDONLY);
   if (!_file) return nullptr;
   // A pipe may give the signature a byte at a time.
   for (ssize_t count = 1; count > 0 && _unread.size() < 3;)

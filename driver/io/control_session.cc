@@ -2,6 +2,8 @@
 
 #include <click/args.hh>
 
+#include "driver/runtime/handler_effects.hh"
+
 namespace flowkeel::driver {
 namespace {
 
@@ -36,6 +38,16 @@ String shift_command_word(String& line) {
   String word(text.substr(start, end - start));
   line = String(text.substr(std::min(text.find_first_not_of(blanks, end), text.size())));
   return word;
+}
+
+/// Merely looking up a name that an element lacks calls its `*` handler.
+bool would_make_handler(const Element* element, const String& name) {
+  bool has_maker = false;
+  for (const Handler* handler : Router::handlers(element)) {
+    if (handler->name() == name) return false;
+    has_maker |= handler->name() == "*";
+  }
+  return has_maker;
 }
 
 String in_quotes(const String& name) { return "'" + name.substring(0, 200).printable() + "'"; }
@@ -152,12 +164,17 @@ std::optional<ControlSession::Target> ControlSession::find(const String& name, b
       return std::nullopt;
     }
   }
-  const Handler* handler = Router::handler(element, name.substring(dot + 1));
+  const String handler_name = name.substring(dot + 1);
+  if (_read_only && would_make_handler(element, handler_name)) {
+    reply(reply_denied, "Permission denied for " + in_quotes(name));
+    return std::nullopt;
+  }
+  const Handler* handler = Router::handler(element, handler_name);
   if (!handler || (!handler->read_visible() && !handler->write_visible()))
     reply(reply_no_handler, "No handler named " + in_quotes(name));
   else if (!(write ? handler->write_visible() : handler->read_visible()))
     reply(reply_denied, "Handler " + in_quotes(name) + (write ? " read-only" : " write-only"));
-  else if (write && _read_only)
+  else if (_read_only && (write || handler->flags() & f_read_has_effects))
     reply(reply_denied, "Permission denied for " + in_quotes(name));
   else
     return Target{element, handler};

@@ -18,7 +18,7 @@ In a hot-swap, the socket and its clients pass to the new graph's ControlSocket 
 Keywords:
 
   TYPE, PORT, FILENAME    The first two arguments.
-  READONLY                Refuse writes. Default false.
+  READONLY                Refuse writes, and reads with effects, such as a Script's `run`. Default false.
   LOCALHOST               Listen on 127.0.0.1 and not on every address. Default false, as in Click.
   VERBOSE                 Report each connection. Default false.
   RETRIES                 If the address is taken, try again this many times, a second apart, and then stop the

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "driver/runtime/file_descriptor.hh"
+#include "driver/runtime/files.hh"
 
 namespace flowkeel::driver {
 namespace {
@@ -128,7 +129,7 @@ String Registry::library_name(const String& path) {
 
 std::optional<Source> read_source(const String& path, ErrorHandler* errh) {
   Source source{path == "-" ? "<stdin>" : path, {}};
-  const FileDescriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const FileDescriptor file = path == "-" ? FileDescriptor(dup(STDIN_FILENO)) : open_file(path, O_RDONLY);
   ssize_t count = file ? 1 : -1;
   // One chunk past the limit is enough for the lexer to refuse it.
   while (count > 0 && source.text.length() <= limits::source_bytes) {
@@ -137,7 +138,7 @@ std::optional<Source> read_source(const String& path, ErrorHandler* errh) {
     if (count > 0) source.text.append(chunk, static_cast<int>(count));
   }
   if (count >= 0) return source;
-  errh->error("%s: %s", source.file_name.c_str(), strerror(errno));
+  errh->error("%s: %s", source.file_name.c_str(), open_failure());
   return std::nullopt;
 }
 

@@ -2,6 +2,7 @@
 
 #include <click/confparse.hh>
 
+#include "driver/runtime/files.hh"
 #include "driver/runtime/registry.hh"
 
 namespace flowkeel::driver {
@@ -68,7 +69,7 @@ std::unique_ptr<Router> Succession::prepare(const String& text, ErrorHandler* er
     return nullptr;
   }
   std::unique_ptr<Router> router;
-  _preparing = true;
+  _preparing = preparing_swap = true;
   try {
     if (auto graph = read_graph({"config", text}, _options.definitions, Registry::instance(), errh))
       router = make_router(std::move(*graph));
@@ -77,7 +78,7 @@ std::unique_ptr<Router> Succession::prepare(const String& text, ErrorHandler* er
     errh->error("the new graph failed: %s", error.what());
     router.reset();
   }
-  _preparing = false;
+  _preparing = preparing_swap = false;
   return router;
 }
 

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <optional>
 
+#include "driver/runtime/handler_effects.hh"
 #include "driver/runtime/registry.hh"
 #include "driver/script/signal_watch.hh"
 
@@ -197,8 +198,8 @@ constexpr ScriptFunction script_functions[] = {
     {"not", 1, 1, logic},
     {"if", 2, 3, choose},
     {"in", 1, any_number, membership},
-    {"random", 0, 2, draw_random},
-    {"readable writable", 1, any_number, handlers_exist},
+    {"random", 0, 2, draw_random, f_read_has_effects},
+    {"readable writable", 1, any_number, handlers_exist, f_read_has_effects},
     {"sprintf", 1, any_number, format_text},
     {"length", 0, any_number, [](Operands& call) { return String(call.text.length()); }},
     {"unquote", 0, any_number, [](Operands& call) { return cp_unquote(call.text); }},

@@ -2,13 +2,14 @@
 #include <click/args.hh>
 #include <click/router.hh>
 
+#include "driver/runtime/handler_effects.hh"
 #include "driver/script/script.hh"
 #include "driver/script/script_functions.hh"
 
 namespace flowkeel::driver {
 namespace {
 
-constexpr int call_flags = Handler::f_read | Handler::f_read_param | Handler::f_write;
+constexpr int call_flags = Handler::f_read | Handler::f_read_param | Handler::f_write | f_read_has_effects;
 /// A PROXY script keeps a handler for each name that it has been asked for.
 constexpr int most_script_handlers = 4096;
 
@@ -63,7 +64,7 @@ void Script::add_variable_handlers() {
     as_script(e)._variables[variable] = value;
     return 0;
   });
-  set_handler("shift", Handler::f_read | Handler::f_read_param,
+  set_handler("shift", Handler::f_read | Handler::f_read_param | f_read_has_effects,
               [](int, String& data, Element* e, const Handler*, ErrorHandler* errh) {
                 const String name = data ? cp_uncomment(data) : "args";
                 const auto variable = as_script(e)._variables.find(name);

@@ -33,28 +33,32 @@ void HeaderPrinter::add_handlers() {
   add_data_handlers("active", Handler::f_read | Handler::f_write, &_active);
 }
 
-void* HeaderPrinter::cast(const char* name) {
-  return strcmp(name, "HeaderPrinter") == 0 ? this : Element::cast(name);
-}
-
-HeaderPrinter* HeaderPrinter::same_file_in(Element* other) const {
-  auto* printer = static_cast<HeaderPrinter*>(other ? other->cast("HeaderPrinter") : nullptr);
-  return printer && printer->_filename == _filename ? printer : nullptr;
-}
-
 int HeaderPrinter::initialize(ErrorHandler* errh) {
-  // A hot-swap may yet fail, and then the running element's file must be as it was.
-  if (!_filename || same_file_in(hotswap_element())) return 0;
-  _file = fopen(_filename.c_str(), "we");
+  const auto same_file = [this](const HeaderPrinter& old) { return old.writes(_filename); };
+  if (!_filename || _predecessor.find(this, same_file)) return 0;
+  if (!reserve_file(_filename))
+    return errh->error("OUTFILE: cannot write %s: %s", _filename.c_str(), open_failure());
+  return router()->hotswap_router() ? 0 : create(errh);
+}
+
+int HeaderPrinter::create(ErrorHandler* errh) {
+  const int fd = start_file(this);
+  _file = fd < 0 ? nullptr : fdopen(fd, "w");
   return _file ? 0 : errh->error("OUTFILE: cannot write %s: %s", _filename.c_str(), strerror(errno));
 }
 
-void HeaderPrinter::take_state(Element* old, ErrorHandler*) {
-  if (HeaderPrinter* printer = same_file_in(old)) std::swap(_file, printer->_file);
+void HeaderPrinter::take_state(Element*, ErrorHandler* errh) {
+  if (HeaderPrinter* old = _predecessor.get()) {
+    inherit_file(*old);
+    std::swap(_file, old->_file);
+  } else if (_filename) {
+    create(errh);
+  }
 }
 
 void HeaderPrinter::cleanup(CleanupStage) {
-  if (_file) fclose(_file);
+  if (_file) fclose(std::exchange(_file, nullptr));
+  release_file();
 }
 
 PacketBatch* HeaderPrinter::simple_action_batch(PacketBatch* batch) {

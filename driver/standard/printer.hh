@@ -5,6 +5,9 @@
 #include <click/straccum.hh>
 #include <flowkeel/net/bytes.hh>
 
+#include "driver/runtime/files.hh"
+#include "driver/runtime/predecessor.hh"
+
 namespace flowkeel::driver {
 
 enum class Contents { none, hex, ascii };
@@ -20,14 +23,14 @@ void append_contents(StringAccum& line, Bytes bytes, int most, Contents contents
 
 /// Prints a line for each packet that passes. Provides the keywords TIMESTAMP, OUTFILE and ACTIVE, and the
 /// handler `active`.
-class HeaderPrinter : public Element {
+class HeaderPrinter : public Element, public FileWriter {
  public:
   const char* port_count() const override { return PORTS_1_1; }
   void add_handlers() override;
   int initialize(ErrorHandler* errh) override;
-  void take_state(Element* old, ErrorHandler* errh) override;
+  Element* hotswap_element() const override { return or_running_root(_predecessor.get(), this); }
+  void take_state(Element*, ErrorHandler* errh) override;
   void cleanup(CleanupStage) override;
-  void* cast(const char* name) override;
   PacketBatch* simple_action_batch(PacketBatch* batch) override;
 
  protected:
@@ -38,11 +41,12 @@ class HeaderPrinter : public Element {
   String _label;
 
  private:
-  HeaderPrinter* same_file_in(Element* other) const;
+  int create(ErrorHandler* errh);
 
   String _filename;
   FILE* _file = nullptr;
   bool _timestamp = true, _active = true, _failed = false;
+  Predecessor<HeaderPrinter> _predecessor;
 };
 
 }  // namespace flowkeel::driver

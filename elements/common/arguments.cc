@@ -1,5 +1,7 @@
 #include "elements/common/arguments.hh"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <cerrno>
 #include <cstdio>
 
@@ -13,8 +15,15 @@ bool TimeoutArg::parse(const String& text, Millis& result, const ArgContext& arg
 }
 
 std::string read_file(const String& path, size_t most, std::string& contents) {
-  std::FILE* file = std::fopen(path.c_str(), "rbe");
+  // This may be a running router's thread, which must not wait for a pipe's writer.
+  const int fd = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  std::FILE* file = fd < 0 ? nullptr : fdopen(fd, "rb");
   if (file == nullptr) return strerror(errno);
+  if (pollfd input{fd, POLLIN, 0}; poll(&input, 1, 1000) <= 0) {
+    std::fclose(file);
+    return "nothing was written to it within a second";
+  }
+  fcntl(fd, F_SETFL, 0);
   contents.resize(most + 1);
   contents.resize(std::fread(contents.data(), 1, contents.size(), file));
   std::string fault = std::ferror(file) != 0 ? strerror(errno) : "";

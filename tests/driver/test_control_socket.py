@@ -112,3 +112,17 @@ def test_retries_until_the_address_is_free(start, click, tmp_path):
     second = start("ControlSocket(UNIX, wanted, RETRIES 60, RETRY_WARNINGS false); second :: Idle")
     first.stop()
     assert second.connect(str(tmp_path / "wanted")).read("second.class") == "Idle"
+
+
+def test_a_read_only_socket_refuses_reads_with_effects(start):
+    router = start("""ControlSocket(UNIX, readonly, READONLY true); Idle -> sw :: Switch -> Idle;
+        s :: Script(TYPE PASSIVE, export v a b, write sw.switch -1);
+        p :: Script(TYPE PROXY, write sw.switch -1)""")
+    assert router.control.ask("CHECKREAD p.known")[0] == 200
+    guest = router.connect(str(router.path.with_name("readonly")))
+    for read in ["s.run", "s.shift v", "s.random", "s.readable p.new", "p.known", "p.new"]:
+        assert guest.ask(f"READ {read}")[0] == 530, read
+    assert (guest.read("sw.switch"), guest.read("s.get v")) == ("0", "a b")
+    assert "new" not in guest.read("p.handlers").split()
+    router.control.read("s.run")
+    assert guest.read("sw.switch") == "-1"

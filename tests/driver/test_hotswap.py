@@ -1,5 +1,7 @@
 """Replacing a running graph through the hotconfig handler."""
 
+import os
+
 import pytest
 
 from .test_devices import FRAME, network  # noqa: F401 (a fixture)
@@ -150,3 +152,49 @@ def test_a_device_that_was_made_anew_is_opened_anew(network, start, eventually):
     eventually(lambda: "state UP" in network.left.shell("ip link show eth0"))
     network.left.send(FRAME)
     eventually(lambda: control.number("f.count") == 1)
+
+
+@pytest.mark.parametrize("handler", ["hotcheck", "hotconfig"])
+def test_a_pipe_with_no_peer_is_refused(start, tmp_path, handler):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    control = start("old :: Idle", "-R").control
+    for graph in [
+        f"FromDump({pipe}) -> Discard",
+        f"FromIPSummaryDump({pipe}) -> Discard",
+        f"Idle -> ToDump({pipe})",
+        f"Idle -> ToIPSummaryDump({pipe}, FIELDS ip_src)",
+        f"Idle -> IPPrint(OUTFILE {pipe}) -> Discard",
+        f"Script(init x $(cat {pipe}))",
+    ]:
+        code, message = offer(control, graph, handler)
+        assert (code, "nothing is at the other end" in message) == (520, True), message
+    assert control.read("old.class") == "Idle"
+
+
+@pytest.mark.parametrize(
+    "writer",
+    ["ToDump({}, UNBUFFERED true)", "IPPrint(OUTFILE {}) -> Discard"],
+)
+def test_files_are_matched_by_inode_and_emptied_only_by_a_swap(start, packets, eventually, tmp_path, writer):
+    packets.write("in.pcap", [packets.ETHERNET + packets.ip()])
+    out, link, other = (tmp_path / name for name in ("out", "link", "other"))
+    control = start(f"FromDump(in.pcap) -> CheckIPHeader(14) -> a :: {writer.format(out)}", "-R").control
+    eventually(lambda: out.stat().st_size > 24)
+    written = out.read_bytes()
+    link.hardlink_to(out)
+    other.write_text("precious" * 10)
+    graph = f"Idle -> b :: {writer.format(link)}; Idle -> {writer.format(other)};"
+    assert offer(control, graph, "hotcheck")[0] == 200
+    assert offer(control, graph + "Idle -> ToDump(no/such/folder)")[0] == 520
+    assert (out.read_bytes(), other.read_text()) == (written, "precious" * 10)
+    swap(control, graph)
+    assert control.read("b.name") == "b"
+    assert out.read_bytes() == written
+    assert other.stat().st_size == (24 if "ToDump" in writer else 0)
+
+
+def test_a_rule_file_that_is_a_pipe_with_no_peer_is_refused(start, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    graph = f"Idle -> f :: Firewall(RULES {pipe}) -> Discard; Idle -> [1]f[1] -> Discard"
+    code, message = offer(start("Idle", "-R").control, graph)
+    assert (code, "nothing was written to it" in message) == (520, True), message

@@ -156,7 +156,7 @@ def test_other_users_may_read_but_not_write(server, monkeypatch):
     server.install("-h", "-e", "Idle -> c :: Counter -> Idle")
     monkeypatch.chdir(server.run_dir)
     assert Path("private").stat().st_mode & 0o077 == 0
-    assert Path("read.sock").stat().st_mode & 0o006 == 0o006
+    assert Path("read.sock").stat().st_mode & 0o777 == (0o600 if server.host_options else 0o666)
     control = Control("read.sock")
     assert control.number("c.count") == 0
     assert control.ask("WRITE stop")[0] == 530
@@ -211,3 +211,12 @@ def test_a_namespace_cannot_replace_anothers_router(bundled_server, network):
     bundled_server.prefix = network.right.prefix
     assert "another network namespace" in bundled_server.install("-e", "Idle", status=1)
     bundled_server.prefix = ()
+
+
+def test_a_file_named_hot_swap_gets_no_second_trial(bundled_server):
+    server = bundled_server
+    server.install("-e", "Idle -> ToDump(out.pcap)")
+    (server.folder / "cannot hot-swap.click").write_text("FromDump(missing.pcap) -> ToDump(out.pcap)")
+    messages = server.install("-V", "cannot hot-swap.click", status=2)
+    assert "beside the running one" in messages
+    assert "a process of its own" not in messages

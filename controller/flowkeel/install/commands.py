@@ -190,3 +190,5 @@ def _open_session(place: Place) -> Session:
     except (FileNotFoundError, ConnectionRefusedError):
         unless = "" if owner or not place.private.exists() else ", or it is private"
         raise FlowkeelError(f"no router is installed in {place.path}{unless}") from None
+    except PermissionError:
+        raise FlowkeelError(f"only its owner may read the router in {place.path}") from None

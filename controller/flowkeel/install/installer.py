@@ -16,6 +16,13 @@ Mode = Literal["replace", "hotswap", "uninstall"]
 
 # The errors of a graph that wants what the running router holds.
 _CONTENDED = re.compile("Address already in use|Device or resource busy")
+# The whole messages with which the driver declines to try a graph. A file's name may hold a part of one.
+_UNSWAPPABLE = re.compile(
+    r"(?:cannot hot-swap while another graph is being installed"
+    r"|cannot hot-swap: the \w+ graph has .*; use `flowkeel apply`"
+    r"|a hot-swap cannot change .*\. Restart the router, as `click-install -u` does)$",
+    re.MULTILINE,
+)
 _RESTORED = "the graph was not installed; the former one was restarted and has lost its state"
 
 
@@ -114,7 +121,7 @@ class Installer:
                 errors = Router(self.place).try_beside(running, new)
                 if errors is None:
                     return
-                if "hot-swap" not in errors and not _CONTENDED.search(errors):
+                if not _UNSWAPPABLE.search(errors) and not _CONTENDED.search(errors):
                     raise RejectedError(errors, UNTOUCHED)
         # A second DPDK process would find the ports taken, or take them.
         both_dpdk = new.settings.dpdk is not None and old.settings.dpdk is not None

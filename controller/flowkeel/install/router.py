@@ -83,8 +83,10 @@ class Router:
             if session:
                 with session, suppress(ConnectionError):
                     session.greet()
+                    # Click and FastClick run a Script for anyone who may read its handlers.
+                    mode = 0o600 if installation.settings.click_prefix else 0o666
                     with suppress(FileNotFoundError):
-                        (self._place.path / READ_SOCKET).chmod(0o666)
+                        (self._place.path / READ_SOCKET).chmod(mode)
                     return self._logged_warnings() + _schedule(child.pid, installation.settings)
             status = child.wait(PATIENCE)
         except (TimeoutError, subprocess.TimeoutExpired):
