@@ -52,6 +52,8 @@ void ShardRunner::take(int source, Packet* first) {
   if (_element._threads && _element.pins_shards()) return enqueue(source, first);
   chain::Micros now = lease_clock();
   feed(source, first, now);
+  // A busy Click runs its timers only every 32nd time round its loop, which can be longer than peers will wait.
+  shard().beat_if_due(now);
   shard().work(now);
   catch_up(now);
 }

@@ -73,12 +73,15 @@ void Station::answer_stranger(const Frame& frame, Micros now) {
   link.flush();
 }
 
+void Station::beat_if_due(Micros now) {
+  if (now < next_beat_) return;
+  next_beat_ = now + settings_.tuning.heartbeat();
+  peers_.send_heartbeats(now);
+  beat(now);
+}
+
 void Station::tick(Micros now) {
-  if (now >= next_beat_) {
-    next_beat_ = now + settings_.tuning.heartbeat();
-    peers_.send_heartbeats(now);
-    beat(now);
-  }
+  beat_if_due(now);
   if (peers_.detect(now)) report_silent();
   work(now);
 }
