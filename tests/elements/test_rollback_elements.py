@@ -116,7 +116,9 @@ def test_a_graph_that_could_not_be_recovered_is_refused(host, keywords, graph, c
 
 
 def test_status_names_the_elements_that_declare_nothing(host):
-    function = "f :: { input -> Counter -> c :: Counter(COUNT_CALL 3 s.run) -> output; s :: Script(TYPE PASSIVE) }"
+    function = (
+        "f :: { input -> Counter -> c :: Counter(COUNT_CALL 3 s.run) -> output; s :: Script(TYPE PASSIVE) }"
+    )
     result = host.run(
         f"{NODE.format(', FUNCTIONS f')} {MASTER} from -> {function} -> to;", "-q", "-h", "node.status"
     )

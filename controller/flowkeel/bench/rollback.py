@@ -110,7 +110,7 @@ def latency(context: Context, path: Path, function: Function, flows: int) -> Res
             raise FlowkeelError(f"{taken} snapshots were taken, with an interval of {interval_ms} ms")
         return trip
 
-    # The logger takes page faults until its log, and its store of snapshots, have first reached their full size.
+    # The logger takes page faults until its log and its snapshots have first reached their full size.
     for interval_ms in (NO_SNAPSHOTS, *[INTERVAL_MS] * 4):
         run(interval_ms)
     on = Contender(f"every {INTERVAL_MS} ms", partial(run, INTERVAL_MS))
