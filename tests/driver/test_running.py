@@ -13,7 +13,7 @@ import pytest
         (["other.click"], "more than one graph"),
         (["--simtime", "-j2"], "--simtime needs a single thread"),
         (["-h", "nobody.count"], "no such element"),
-        (["-p", "http"], "PORT: expected an integer"),
+        (["-p", "nonsense"], "PORT: expected a port from 0 to 65535"),
     ],
 )
 def test_bad_flags(click, arguments, cause):
