@@ -20,6 +20,9 @@ int RollbackNode::configure(Vector<String>& conf, ErrorHandler* errh) {
 void RollbackNode::make_node(const chain::Settings& settings, std::span<chain::Host* const> hosts) {
   rollback::Tuning tuning;
   tuning.log_limit = size_t{_log_mebibytes} << 20;
+#if !FLOWKEEL_DRIVER
+  tuning.frames_linger = true;
+#endif
   _node.emplace(settings, tuning, hosts);
 }
 

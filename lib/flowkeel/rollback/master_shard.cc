@@ -126,9 +126,10 @@ void MasterShard::run_batch(Micros now) {
   // An earlier master may have died of one of these. The logger is told of each before it runs, and the host gets a
   // turn in which to send that.
   bool suspect = input.begin() < suspect_until_ && next->is_packet();
-  if (suspect && (!announced_ || sender_.sent() < out_.end())) {
+  Position told = tuning_.frames_linger ? sender_.acknowledged() : sender_.sent();
+  if (suspect && (!announced_ || told < out_.end())) {
     if (!std::exchange(announced_, true)) Entry::add_value(out_, Kind::kAbout, input.begin());
-    if (out_.size() <= tuning_.window) post_.host.wake();
+    if (!tuning_.frames_linger && out_.size() <= tuning_.window) post_.host.wake();
     return;
   }
   announced_ = false;

@@ -60,6 +60,7 @@ struct Tuning {
   size_t sweep_floor = 256 << 10;  // of snapshots that are not worth a sweep
   size_t batch = 64;               // packets in a transaction
   Micros pulse = 5000;             // how often a quiet stream is probed, and tables are swept for expiry
+  bool frames_linger = false;      // in a queue of the host's, so a crash can lose those that were sent
   Safeguards safeguards;
 };
 
