@@ -54,7 +54,9 @@ class Devices:
             return f"{queue}ToDevice(netmap:{interface}, METHOD NETMAP, BURST 32)"
         if self.host == "bundled":
             return f"ToDevice({interface})"
-        return f"{queue}ToDevice({interface}, METHOD LINUX, BURST 32)"
+        # These hosts run a task up to 256 times before they look at input or timers. With a system call for
+        # each frame, longer bursts would silence a busy node for as long as its peers wait.
+        return f"{queue}ToDevice({interface}, METHOD LINUX, BURST 2)"
 
     def _port(self, interface: str) -> str:
         """DPDK numbers its PCI ports before its virtual ones."""
