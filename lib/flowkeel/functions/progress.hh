@@ -1,7 +1,7 @@
 // How far a flow has got, which decides how long it may stay idle.
 #pragma once
 
-#include <flowkeel/net/flow.hh>
+#include <flowkeel/net/flow6.hh>
 #include <flowkeel/state/partition.hh>
 
 namespace flowkeel {
@@ -30,7 +30,8 @@ struct TcpProgress {
   bool established() const { return (bits & kBothActive) == kBothActive; }
 
   // `end` is 0 or 1: which end sent the packet.
-  TcpProgress after(const Flow& flow, unsigned end, Evidence evidence) const {
+  template <class Key>
+  TcpProgress after(const BasicFlow<Key>& flow, unsigned end, Evidence evidence) const {
     uint8_t flags = flow.tcp_flags;
     if ((flags & tcp::kRst) != 0) return {static_cast<uint8_t>(bits | kReset << end)};
     if (opens(flags)) return closed() ? TcpProgress{} : *this;
@@ -56,7 +57,7 @@ struct TcpProgress {
 
 inline Millis timeout_of(uint8_t protocol, TcpProgress progress, const Timeouts& timeouts) {
   if (protocol == ip::kTcp) return progress.timeout(timeouts);
-  return protocol == ip::kIcmp ? timeouts.icmp : timeouts.udp;
+  return protocol == ip::kIcmp || protocol == ip6::kIcmp ? timeouts.icmp : timeouts.udp;
 }
 
 }  // namespace flowkeel

@@ -33,6 +33,16 @@ enum class Drop : uint8_t {
   kQuarantined,
   kUnlogged,
   kOutOfOrder,
+  kRejected,
+  kBadState,
+  kOutOfWindow,
+  kFiltered,
+  kHostLimit,
+  kNoBackend,
+  kRateLimit,
+  kFragmentTimeout,
+  kFragmentOverlap,
+  kFragmentsFull,
   kCount,
 };
 

@@ -1,12 +1,8 @@
 #include <flowkeel/net/flow.hh>
+#include <flowkeel/net/headers6.hh>
 
 namespace flowkeel {
 namespace {
-
-uint64_t echo_ports(const uint8_t* message) {
-  uint64_t identifier = load<uint16_t>(message + icmp::kIdentifier);
-  return message[0] == icmp::kEcho ? identifier : identifier << 16;
-}
 
 // An error quotes an IP header and at least eight bytes more (RFC 792).
 Drop parse_quoted(Bytes quoted, Flow& flow) {
@@ -27,7 +23,7 @@ Drop parse_quoted(Bytes quoted, Flow& flow) {
     key.rest |= load<uint32_t>(transport);
   } else if (protocol == ip::kIcmp) {
     if (transport[0] != icmp::kEcho && transport[0] != icmp::kEchoReply) return Drop::kUnsupported;
-    key.rest |= echo_ports(transport);
+    key.rest |= echo_ports(transport, transport[0] == icmp::kEcho);
   }
   flow.key = key.reversed();
   flow.kind = Flow::kIcmpError;
@@ -48,7 +44,7 @@ Drop parse_uncommon_flow(Bytes packet, Flow& flow) {
   if (message.size() < icmp::kSize) return Drop::kTruncated;
   if (message[0] == icmp::kEcho || message[0] == icmp::kEchoReply) {
     flow.kind = message[0] == icmp::kEcho ? Flow::kEcho : Flow::kEchoReply;
-    flow.key.rest |= echo_ports(message.data());
+    flow.key.rest |= echo_ports(message.data(), flow.kind == Flow::kEcho);
   } else if (icmp::is_error(message[0])) {
     return parse_icmp_error(message, flow);
   }
@@ -58,6 +54,7 @@ Drop parse_uncommon_flow(Bytes packet, Flow& flow) {
 std::string protocol_name(uint8_t protocol) {
   if (protocol == ip::kTcp) return "tcp";
   if (protocol == ip::kUdp) return "udp";
+  if (protocol == ip6::kIcmp) return "icmpv6";
   return protocol == ip::kIcmp ? "icmp" : std::to_string(protocol);
 }
 

@@ -13,6 +13,9 @@ constexpr size_t index(Direction direction) { return static_cast<size_t>(directi
 // A 5-tuple in two words with no padding, laid out so that two loads fill it. A ping's identifier stands
 // in for the port of the host that asks.
 struct FlowKey {
+  using Address = Ipv4;
+  static constexpr uint8_t kIcmp = ip::kIcmp;
+
   uint64_t addresses = 0;  // source, destination
   uint64_t rest = 0;       // source port, destination port, protocol, tag
 
@@ -47,8 +50,7 @@ struct FlowKey {
   static constexpr uint64_t kPorts = 0xffffffff;
 };
 
-// What a packet says about its flow.
-struct Flow {
+struct FlowKinds {
   enum Kind : uint8_t {
     kTcp,
     kUdp,
@@ -57,13 +59,50 @@ struct Flow {
     kIcmpError,  // `key` is that of a reply to the packet it quotes
     kOther,      // `key` has no ports
   };
+};
 
-  FlowKey key;
+// What a packet says about its flow.
+template <class Key>
+struct BasicFlow : FlowKinds {
+  Key key;
   Kind kind = kOther;
-  uint8_t transport = 0;  // offset of the transport header
   uint8_t tcp_flags = 0;
   bool has_payload = false;  // TCP only
+  uint16_t transport = 0;    // offset of the transport header
 };
+
+using Flow = BasicFlow<FlowKey>;
+
+// A ping's identifier, where a key has the port of the host that asks.
+inline uint64_t echo_ports(const uint8_t* message, bool request) {
+  uint64_t identifier = load<uint16_t>(message + icmp::kIdentifier);
+  return request ? identifier : identifier << 16;
+}
+
+// Completes a flow whose protocol is TCP or UDP.
+template <class Key>
+inline Drop parse_ports_of(uint8_t protocol, Bytes transport, BasicFlow<Key>& flow) {
+  size_t size = transport.size();
+  if (protocol == ip::kTcp) {
+    if (size < tcp::kSize) [[unlikely]]
+      return Drop::kTruncated;
+    size_t data = tcp::header_size(transport.data());
+    if (data < tcp::kSize || data > size) [[unlikely]]
+      return Drop::kMalformed;
+    flow.kind = Flow::kTcp;
+    flow.tcp_flags = transport[tcp::kFlags];
+    flow.has_payload = size > data;
+  } else {
+    if (size < udp::kSize) [[unlikely]]
+      return Drop::kTruncated;
+    size_t claimed = load<Be16>(&transport[udp::kLength]).value();
+    if (claimed < udp::kSize || claimed > size) [[unlikely]]
+      return Drop::kMalformed;
+    flow.kind = Flow::kUdp;
+  }
+  flow.key.rest |= load<uint32_t>(transport.data());
+  return Drop::kNone;
+}
 
 Drop parse_uncommon_flow(Bytes packet, Flow& flow);
 // Takes an ICMP message that parse_flow() has accepted for an error, whatever its type.
@@ -75,38 +114,16 @@ inline Drop parse_flow(Bytes packet, Flow& flow) {
     return drop;
   const uint8_t* header = packet.data();
   size_t offset = ip::header_size(header);
-  size_t size = ip::length(header) - offset;
-  const uint8_t* transport = header + offset;
   uint8_t protocol = header[ip::kProtocol];
   flow.transport = offset;
   flow.key = {load<uint64_t>(header + ip::kSource), uint64_t{protocol} << 32};
   if (ip::is_fragment(header)) [[unlikely]]
     return Drop::kFragment;
-
-  if (protocol == ip::kTcp) {
-    if (size < tcp::kSize) [[unlikely]]
-      return Drop::kTruncated;
-    size_t data = tcp::header_size(transport);
-    if (data < tcp::kSize || data > size) [[unlikely]]
-      return Drop::kMalformed;
-    flow.kind = Flow::kTcp;
-    flow.tcp_flags = transport[tcp::kFlags];
-    flow.has_payload = size > data;
-  } else if (protocol == ip::kUdp) {
-    if (size < udp::kSize) [[unlikely]]
-      return Drop::kTruncated;
-    size_t claimed = load<Be16>(transport + udp::kLength).value();
-    if (claimed < udp::kSize || claimed > size) [[unlikely]]
-      return Drop::kMalformed;
-    flow.kind = Flow::kUdp;
-  } else {
-    return parse_uncommon_flow(packet, flow);
-  }
-  flow.key.rest |= load<uint32_t>(transport);
-  return Drop::kNone;
+  if (protocol != ip::kTcp && protocol != ip::kUdp) return parse_uncommon_flow(packet, flow);
+  return parse_ports_of(protocol, {header + offset, ip::length(header) - offset}, flow);
 }
 
-// "tcp", "udp", "icmp" or the number.
+// "tcp", "udp", "icmp", "icmpv6" or the number.
 std::string protocol_name(uint8_t protocol);
 // "A.B.C.D:PORT".
 std::string to_string(Ipv4 address, Be16 port);

@@ -16,13 +16,7 @@ void rewrite_quoted(std::span<uint8_t> quoted, const FlowKey& to) {
   uint64_t added = rewrite_addresses(quoted.data(), to.addresses);
   std::span<uint8_t> transport = quoted.subspan(ip::header_size(quoted.data()));
   if (to.protocol() == ip::kIcmp) return rewrite_echo(transport.data(), to);
-  added += difference(load<uint32_t>(transport.data()), to.ports());
-  store(transport.data(), to.ports());
-  if (to.protocol() == ip::kUdp) {
-    adjust_udp_checksum(&transport[udp::kChecksum], added);
-  } else if (transport.size() >= tcp::kChecksum + 2) {
-    adjust_checksum(&transport[tcp::kChecksum], added);
-  }
+  rewrite_ports(transport, to, added);
 }
 
 }  // namespace

@@ -20,6 +20,18 @@ inline void adjust_udp_checksum(uint8_t* field, uint64_t added) {
   if (load<uint16_t>(field) == 0) store<uint16_t>(field, 0xffff);
 }
 
+// For a TCP or UDP header, of which a quoted packet may have only eight bytes. `added` is from the addresses.
+template <class Key>
+void rewrite_ports(std::span<uint8_t> transport, const Key& to, uint64_t added) {
+  added += difference(load<uint32_t>(transport.data()), to.ports());
+  store(transport.data(), to.ports());
+  if (to.protocol() == ip::kUdp) {
+    adjust_udp_checksum(&transport[udp::kChecksum], added);
+  } else if (transport.size() >= tcp::kChecksum + 2) {
+    adjust_checksum(&transport[tcp::kChecksum], added);
+  }
+}
+
 void rewrite_icmp(uint8_t* header, const Flow& flow, const FlowKey& to);
 
 // `flow` is what parse_flow() found in this packet; afterwards it would find `to`.

@@ -12,6 +12,9 @@ namespace flowkeel {
 
 inline constexpr uint32_t kLargestTable = 1 << 27;
 
+// Why an entry begins or ends.
+enum class Turnover : uint8_t { kInserted, kExpired, kErased };
+
 // A Record is state (see codec.hh) with `Key key(unsigned which) const` for each of its `Keys` keys.
 // An entry's keys never change. An entry lives until it has gone unfound for its timeout.
 template <class Record, unsigned Keys = 1>
@@ -58,6 +61,11 @@ class Table : public Object {
     return true;
   }
 
+  // Is told of each entry that begins or ends here, in the transaction that does it; not on a replica. It may change
+  // other objects, but not this table. A replay tells it again.
+  using Watcher = std::function<void(const Record&, Turnover)>;
+  void watch(Watcher watcher) { watchers_.push_back(std::move(watcher)); }
+
   uint32_t size() const { return used_.size(); }
   uint32_t capacity() const { return capacity_; }
   size_t memory() const { return pages_.size() + index_.memory() + used_.memory(); }
@@ -86,7 +94,7 @@ class Table : public Object {
         partition().note_read(slot.written);
         return {&slot, entry % Keys};
       }
-      erase({&slot, 0});
+      remove(slot, Turnover::kExpired);
     }
     // A miss is a read too: of the erase that may have caused it.
     partition().note_read(erased_);
@@ -125,6 +133,7 @@ class Table : public Object {
     link(at, record);
     Entry entry(&slots_[at], 0);
     update(entry, record, timeout);
+    tell(record, Turnover::kInserted);
     return entry;
   }
 
@@ -139,12 +148,10 @@ class Table : public Object {
     mark_changed(slot);
   }
 
-  void erase(Entry entry) {
-    if (!partition().writable()) return;
-    unlink(entry.slot_ - slots_);
-    erased_ = partition().note_write();
-    mark_changed(*entry.slot_);
-  }
+  void erase(Entry entry) { remove(*entry.slot_, Turnover::kErased); }
+
+  // For the members that describe() leaves out. Nothing is logged, and they start afresh on another node.
+  Record& soft(Entry entry) { return entry.slot_->record; }
 
   // For handlers: no packet waits, and nothing is kept alive.
   template <class Visit>
@@ -282,6 +289,18 @@ class Table : public Object {
     return !partition().stepped_down_since(slot.seen) || older(slot.seen_logged + slot.timeout / 4U);
   }
 
+  void remove(Slot& slot, Turnover why) {
+    if (!partition().writable()) return;
+    unlink(&slot - slots_);
+    erased_ = partition().note_write();
+    mark_changed(slot);
+    tell(slot.record, why);
+  }
+
+  void tell(const Record& record, Turnover why) const {
+    for (const Watcher& watcher : watchers_) watcher(record, why);
+  }
+
   size_t changes_in(size_t bytes) const { return std::min(changed_.size(), bytes / logged_size_ + 1); }
   size_t size_of_changes(size_t count) const {
     return count == 0 ? 0 : sizeof(uint32_t) + count * logged_size_;
@@ -350,7 +369,7 @@ class Table : public Object {
   void sweep(uint32_t slots) {
     for (slots = std::min(slots, used_.extent()); slots > 0; slots--, swept_++) {
       if (swept_ >= used_.extent()) swept_ = 0;
-      if (used_.contains(swept_) && expired(slots_[swept_])) erase({&slots_[swept_], 0});
+      if (used_.contains(swept_) && expired(slots_[swept_])) remove(slots_[swept_], Turnover::kExpired);
     }
   }
 
@@ -364,6 +383,7 @@ class Table : public Object {
   size_t logged_size_ = sizeof(uint32_t) + 2 * sizeof(Millis) + codec::size<Record>();
   SlotSet used_;
   std::vector<uint32_t> changed_;
+  std::vector<Watcher> watchers_;
   Pages pages_;
 };
 
