@@ -8,10 +8,23 @@ comma := ,
 .PHONY: sanitize sanitize-address sanitize-thread simulate unit-tests test lint lint-format lint-tidy lint-python format
 unit-tests: $(UNIT_TESTS) $(SIMULATOR)
 
+define link-tests
+@mkdir -p $(@D)
+@echo "  LINK $@"
+@$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $(filter %.o,$^) $(USE_LIBRARY) -lgtest_main -lgtest -lfmt -o $@
+endef
+
+# Optimising GoogleTest's macros takes longer than it saves.
+$(BUILD)/obj/tests/unit%.o: override CXXFLAGS += -O0
+$(BUILD)/obj/tests/unit.o: override CXXFLAGS += -O0
+
 $(UNIT_TESTS): $(call objects,tests/unit) $(LIBRARY)
-	@mkdir -p $(@D)
-	@echo "  LINK $@"
-	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $(filter %.o,$^) $(USE_LIBRARY) -lgtest_main -lgtest -lfmt -o $@
+	$(link-tests)
+
+# The tests of one folder: `make build/tests/unit-nat`.
+.PRECIOUS: $(BUILD)/obj/%.o
+$(UNIT_TESTS)-%: $(BUILD)/obj/tests/unit/%.o $(LIBRARY)
+	$(link-tests)
 
 $(SIMULATOR): $(call objects,tests/sim) $(LIBRARY)
 	@mkdir -p $(@D)

@@ -1,4 +1,4 @@
-"""Builds packets and capture files. Addresses are text, and an end is (address, port)."""
+"""Builds packets and capture files. Addresses are text, of either IP version, and an end is (address, port)."""
 
 import socket
 import struct
@@ -6,6 +6,7 @@ import struct
 FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 CLIENT, SERVER, STRANGER = ("198.18.1.1", 5000), ("198.18.2.1", 80), ("198.18.2.2", 81)
 PUBLIC = "198.18.2.254"
+CLIENT6, SERVER6, PUBLIC6 = ("fd00:1::1", 5000), ("fd00:2::1", 80), "fd00:2::fe"
 BROADCAST = "ff:ff:ff:ff:ff:ff"
 
 
@@ -20,7 +21,25 @@ def _with_sum(data, at, value):
     return data[:at] + struct.pack("!H", value) + data[at + 2 :]
 
 
-def ip(source, destination, protocol, body, *, ttl=64, fragment=0):
+def packed(address):
+    return socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
+
+
+def _pseudo_header(source, destination, protocol, body):
+    return packed(source) + packed(destination) + struct.pack("!HH", protocol, len(body))
+
+
+def ip(source, destination, protocol, body, *, ttl=64, fragment=0, extensions=()):
+    """`fragment` is IPv4's field. `extensions` are IPv6's, each (type, what follows its first two bytes)."""
+    if ":" in source:
+        for kind, rest in reversed(extensions):
+            protocol, body = kind, bytes([protocol, (len(rest) - 6) // 8]) + rest + body
+        return (
+            struct.pack("!IHBB", 6 << 28, len(body), protocol, ttl)
+            + packed(source)
+            + packed(destination)
+            + body
+        )
     header = struct.pack("!BxHxxHBBxx", 0x45, 20 + len(body), fragment, ttl, protocol)
     header += socket.inet_aton(source) + socket.inet_aton(destination)
     return _with_sum(header, 10, checksum(header)) + body
@@ -28,8 +47,7 @@ def ip(source, destination, protocol, body, *, ttl=64, fragment=0):
 
 def _transport(source, destination, protocol, rest, at, **fields):
     body = struct.pack("!HH", source[1], destination[1]) + rest
-    pseudo = socket.inet_aton(source[0]) + socket.inet_aton(destination[0])
-    value = checksum(pseudo + struct.pack("!HH", protocol, len(body)) + body)
+    value = checksum(_pseudo_header(source[0], destination[0], protocol, body) + body)
     body = _with_sum(body, at, value or (0xFFFF if protocol == 17 else 0))
     return ip(source[0], destination[0], protocol, body, **fields)
 
@@ -39,15 +57,16 @@ def udp(source, destination, payload=b"x", **fields):
     return _transport(source, destination, 17, rest, 6, **fields)
 
 
-def tcp(source, destination, flags, payload=b"", *, seq=0, ack=0, options=b"", **fields):
-    header = struct.pack("!IIBB6x", seq % 2**32, ack % 2**32, 0x50 + 4 * len(options), flags)
+def tcp(source, destination, flags, payload=b"", *, seq=0, ack=0, window=0, options=b"", **fields):
+    header = struct.pack("!IIBBH4x", seq % 2**32, ack % 2**32, 0x50 + 4 * len(options), flags, window)
     rest = header + options + payload
     return _transport(source, destination, 6, rest, 16, **fields)
 
 
-def icmp(source, destination, kind, identifier=0, body=b"ping", **fields):
-    message = struct.pack("!B3xHxx", kind, identifier) + body
-    return ip(source, destination, 1, _with_sum(message, 2, checksum(message)), **fields)
+def icmp(source, destination, kind, identifier=0, body=b"ping", *, code=0, **fields):
+    message = struct.pack("!BBxxHxx", kind, code, identifier) + body
+    protocol, pseudo = (58, _pseudo_header(source, destination, 58, message)) if ":" in source else (1, b"")
+    return ip(source, destination, protocol, _with_sum(message, 2, checksum(pseudo + message)), **fields)
 
 
 def mac(text):
