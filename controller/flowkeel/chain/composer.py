@@ -13,7 +13,9 @@ from pathlib import PurePosixPath
 from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.devices import Devices, dpdk_arguments
 from flowkeel.chain.fields import Location
-from flowkeel.chain.model import NO_NETMAP, Chain, ClickFunction, Firewall, Monitor, Nat, Side
+from flowkeel.chain.functions.base import Builtin, keywords
+from flowkeel.chain.model import NO_NETMAP, Chain, ClickFunction
+from flowkeel.chain.sides import Side
 from flowkeel.errors import InputError
 from flowkeel.hosts import EVENTS_FILE, KEY_FILE, HostKind
 
@@ -124,7 +126,7 @@ def _gateway(chain: Chain, name: str, side: Side, node: NodeFacts) -> str:
         f"{name} :: VirtualGateway",
         *([f"ADDRESS {address}"] for address in side.address),
         [f"ETHER {virtual_ether(chain, name)}", f"PHYSICAL {node.ethers[side.interface]}"],
-        _keywords(MTU=side.mtu, VLAN=side.vlan, GATEWAY=side.gateway),
+        keywords(MTU=side.mtu, VLAN=side.vlan, GATEWAY=side.gateway),
         *([f"ROUTE {route.to} {route.via}"] for route in side.routes),
     )
 
@@ -144,17 +146,8 @@ def _declarations(bundle: Bundle) -> Iterator[tuple[Location, str]]:
             yield ("functions", index), f"{functions[index].name} :: Function;"
 
 
-def _builtin(bundle: Bundle, function: Firewall | Monitor | Nat) -> str:
-    capacity = _keywords(CAPACITY=function.capacity)
-    if isinstance(function, Monitor):
-        return _element(f"{function.name} :: Monitor", capacity)
-    timeouts = _keywords(**{f"{kind.upper()}_TIMEOUT": seconds for kind, seconds in function.timeouts})
-    if isinstance(function, Firewall):
-        rules = f'RULES "{bundle.shipped_path(function.rules)}"'
-        return _element(f"{function.name} :: Firewall", [rules, *capacity], timeouts)
-    addresses = [f"ADDRESS {address}" for address in bundle.chain.public_addresses(function)]
-    options = _keywords(PORTS=function.ports, MAPPING=function.mapping)
-    return _element(f"{function.name} :: NAT", addresses, options + capacity, timeouts)
+def _builtin(bundle: Bundle, function: Builtin) -> str:
+    return _element(f"{function.name} :: {function.ELEMENT}", *function.arguments(bundle))
 
 
 def _devices(chain: Chain, node: NodeFacts, devices: Devices) -> str:
@@ -195,10 +188,6 @@ def _connections(chain: Chain) -> Iterator[tuple[Location, str]]:
                 f"node[{out}] -> [0]{name}[0] -> [{out}]node;  node[{back}] -> [1]{name}[1] -> [{back}]node;"
             )
         yield ("functions", index), line
-
-
-def _keywords(**values: object) -> list[str]:
-    return [f"{keyword} {value}" for keyword, value in values.items() if value is not None]
 
 
 def _element(declaration: str, *rows: list[str]) -> str:

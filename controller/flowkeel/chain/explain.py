@@ -1,23 +1,15 @@
 """Turns pydantic's errors into the words of someone who wrote a chain file."""
 
 from difflib import get_close_matches
+from typing import get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from flowkeel.chain import model
 from flowkeel.chain.fields import Location, Model, NestedError
+from flowkeel.chain.functions import FUNCTION_KINDS, TYPE_NAMES
+from flowkeel.chain.model import Chain
 
-_MODELS: dict[str, type[Model]] = {
-    "protection": model.Protection,
-    "inside": model.Side,
-    "outside": model.Side,
-    "routes": model.Route,
-    "timeouts": model.Timeouts,
-    "fabric": model.Fabric,
-    "io": model.Io,
-    **model.FUNCTION_KINDS,
-}
 _EXPECTED = {
     "model_type": "keys and values",
     "dict_type": "keys and values",
@@ -50,7 +42,7 @@ def _explain(detail: ErrorDetails) -> tuple[Location, str]:
         return location, _within(location[:-1], f"unknown key {location[-1]!r}; {hint}")
     if detail["type"] == "function_kind" and isinstance(detail["input"], dict) and "type" in detail["input"]:
         location = (*location, "type")
-        message = f"{_show(detail['input']['type'])} is not firewall, monitor or nat"
+        message = f"{_show(detail['input']['type'])} is not {TYPE_NAMES}"
         return location, _within(location, message)
     cause = detail.get("ctx", {}).get("error")
     if isinstance(cause, NestedError):
@@ -79,8 +71,20 @@ def _show(value: object) -> str:
 
 
 def _keys(location: Location) -> list[str]:
-    owner = next((part for part in reversed(location[:-1]) if isinstance(part, str)), "")
-    return list(_MODELS.get(owner, model.Chain).model_fields)
+    """The keys that may stand where the last one of `location` does."""
+    owner: type[Model] = Chain
+    if location[0] == "functions" and len(location) > 3:
+        owner, location = FUNCTION_KINDS[str(location[2])], location[3:]
+    for part in location[:-1]:
+        if field := owner.model_fields.get(str(part)):
+            owner = _model_in(field.annotation) or owner
+    return [field.alias or name for name, field in owner.model_fields.items()]
+
+
+def _model_in(annotation: object) -> type[Model] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Model):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
 
 
 def _nearest_key(location: Location) -> str:

@@ -3,31 +3,31 @@
 from ipaddress import IPv4Address
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field
 from pydantic import model_validator as validator
 
 from flowkeel.chain.fields import (
-    Address,
-    Capacity,
     DpdkArgument,
-    ElementName,
-    FilePath,
-    FunctionName,
     InterfaceName,
     Location,
     Model,
     Name,
     NestedError,
-    Packages,
     Parallelism,
     PciAddress,
-    PortRange,
-    Prefix,
-    Seconds,
-    SubnetAddress,
     one_or_many,
     require_distinct,
 )
+from flowkeel.chain.functions import FUNCTION_KINDS as FUNCTION_KINDS
+from flowkeel.chain.functions import Function as Function
+from flowkeel.chain.functions.base import Builtin, Needs
+from flowkeel.chain.functions.base import Timeouts as Timeouts
+from flowkeel.chain.functions.firewall import Firewall as Firewall
+from flowkeel.chain.functions.monitor import Monitor as Monitor
+from flowkeel.chain.functions.nat import Nat as Nat
+from flowkeel.chain.functions.own import ClickFunction as ClickFunction
+from flowkeel.chain.sides import Route as Route
+from flowkeel.chain.sides import Side as Side
 from flowkeel.hosts import HOST_KINDS, HostKind
 from flowkeel.names import MAX_NODES, MAX_SHARDS
 
@@ -64,107 +64,6 @@ class Protection(Model):
     @property
     def detect_ms(self) -> int:
         return DETECT_MS[self.profile]
-
-
-class Route(Model):
-    to: Prefix
-    via: Address
-
-
-class Side(Model):
-    interface: InterfaceName
-    address: Annotated[tuple[SubnetAddress, ...], one_or_many, Field(min_length=1, max_length=64)]
-    gateway: Address | None = None
-    routes: Annotated[tuple[Route, ...], Field(max_length=1024)] = ()
-    mtu: Annotated[int, Field(ge=576, le=9000)] = 1500
-    vlan: Annotated[int, Field(ge=1, le=4094)] | None = None
-
-    def owns(self, address: IPv4Address) -> bool:
-        return any(address == own.ip for own in self.address)
-
-    def on_link(self, address: IPv4Address) -> bool:
-        return any(address in own.network for own in self.address)
-
-    @validator(mode="after")
-    def _consistent(self) -> Self:
-        require_distinct([own.ip for own in self.address], lambda i: ("address", i))
-        require_distinct([route.to for route in self.routes], lambda i: ("routes", i, "to"))
-        if self.gateway:
-            self._require_neighbour(self.gateway, "gateway")
-        for index, route in enumerate(self.routes):
-            self._require_neighbour(route.via, "routes", index, "via")
-        return self
-
-    def _require_neighbour(self, hop: IPv4Address, *location: str | int) -> None:
-        if self.owns(hop):
-            raise NestedError(f"{hop} is the chain's own address", *location)
-        if not self.on_link(hop):
-            raise NestedError(f"{hop} is in none of this side's subnets", *location)
-
-
-class Timeouts(Model):
-    tcp: Seconds | None = None
-    tcp_transitory: Seconds | None = None
-    udp: Seconds | None = None
-    icmp: Seconds | None = None
-
-
-class Firewall(Model):
-    name: FunctionName
-    type: Literal["firewall"]
-    rules: FilePath
-    capacity: Capacity | None = None
-    timeouts: Timeouts = Timeouts()
-
-
-class Monitor(Model):
-    name: FunctionName
-    type: Literal["monitor"]
-    capacity: Capacity | None = None
-
-
-class Nat(Model):
-    name: FunctionName
-    type: Literal["nat"]
-    address: Annotated[tuple[Address, ...], one_or_many, Field(max_length=64)] = ()
-    ports: PortRange | None = None
-    mapping: Literal["endpoint", "flow"] | None = None
-    capacity: Capacity | None = None
-    timeouts: Timeouts = Timeouts()
-
-
-class ClickFunction(Model):
-    name: FunctionName
-    click: FilePath
-    packages: Packages = ()
-    packages_for: dict[HostKind, Packages] = Field(default_factory=dict)
-    waive: Annotated[tuple[ElementName, ...], one_or_many, Field(max_length=256)] = ()
-
-
-FUNCTION_KINDS: dict[str, type[Model]] = {
-    "firewall": Firewall,
-    "monitor": Monitor,
-    "nat": Nat,
-    "click": ClickFunction,
-}
-
-
-def _function_kind(value: object) -> str | None:
-    keys = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-    return "click" if "click" in keys else str(keys.get("type"))
-
-
-Function = Annotated[
-    Annotated[Firewall, Tag("firewall")]
-    | Annotated[Monitor, Tag("monitor")]
-    | Annotated[Nat, Tag("nat")]
-    | Annotated[ClickFunction, Tag("click")],
-    Discriminator(
-        _function_kind,
-        custom_error_type="function_kind",
-        custom_error_message="a function needs 'type' (firewall, monitor or nat) or 'click' (a file)",
-    ),
-]
 
 
 class Fabric(Model):
@@ -230,15 +129,20 @@ class Chain(Model):
         return {"inside": self.inside, "outside": self.outside}
 
     def public_addresses(self, nat: Nat) -> tuple[IPv4Address, ...]:
-        return nat.address or (self.outside.address[0].ip,)
+        return nat.public_addresses(self)
+
+    @property
+    def needs(self) -> Needs:
+        """What the functions, taken together, need of the gateways and the node."""
+        return sum((f.needs(self) for f in self.functions if isinstance(f, Builtin)), Needs())
 
     def files(self) -> dict[Location, str]:
         """The paths that the chain names, by the key that names each."""
         found: dict[Location, str] = {}
         for index, function in enumerate(self.functions):
-            if isinstance(function, Firewall):
-                found["functions", index, "rules"] = function.rules
-            elif isinstance(function, ClickFunction):
+            if isinstance(function, Builtin):
+                found |= {("functions", index, *key): path for key, path in function.files().items()}
+            else:
                 found["functions", index, "click"] = function.click
         return found | self.packages()
 
@@ -312,12 +216,13 @@ class Chain(Model):
         return self
 
     @validator(mode="after")
-    def _reachable_nat(self) -> Self:
+    def _fitting_functions(self) -> Self:
         for index, function in enumerate(self.functions):
-            for address in function.address if isinstance(function, Nat) else ():
-                if self.outside.on_link(address) and not self.outside.owns(address):
-                    message = f"nothing would answer ARP for {address}: add it to the outside's addresses"
-                    raise NestedError(message, "functions", index, "address")
+            try:
+                if isinstance(function, Builtin):
+                    function.check(self)
+            except NestedError as error:
+                raise NestedError(str(error), "functions", index, *error.location) from None
         return self
 
     @validator(mode="after")
