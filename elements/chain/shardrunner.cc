@@ -30,11 +30,12 @@ chain::Micros lease_clock() {
 }
 
 ShardRunner::ShardRunner(NodeElement& element, unsigned number)
-    : _element(element), _number(number), _task(run_task, this) {}
+    : _element(element), _number(number), _task(run_task, this), _escort(run_escort, this) {}
 
 void ShardRunner::start() {
   _shard = &_element.station(_number);
   _task.initialize(&_element, false);
+  _escort.initialize(&_element, false);
   int threads = _element.master()->nthreads();
   _at_home = _number % threads == 0;
   if (!_at_home) _task.move_thread((_task.home_thread_id() + _number) % threads);
@@ -124,6 +125,26 @@ bool ShardRunner::run_task(Task* task, void* runner) {
   return true;
 }
 
+// Click and FastClick send from a task, and run tasks hundreds of times before they look at input or timers. This
+// one takes turns with that, so that heartbeats go on meanwhile. It judges no peer, whose frames may lie unread.
+bool ShardRunner::run_escort(Task* task, void* runner) {
+  auto& self = *static_cast<ShardRunner*>(runner);
+  if (self._element._pausing != 0) return false;
+  auto held = self.lock();
+  chain::Micros now = lease_clock();
+  if (self.shard().beat_if_due(now)) self.shard().work(now);
+  self._escorted -= std::min(self._escorted, kSendBurst);
+  if (self._escorted > 0) task->fast_reschedule();
+  return true;
+}
+
+void ShardRunner::escort([[maybe_unused]] size_t sent) {
+#if !FLOWKEEL_DRIVER
+  _escorted = std::min(_escorted + sent, kQueuedPackets);
+  if (_at_home && _escorted > kShortQueue) _escort.reschedule();
+#endif
+}
+
 // A busy thread ticks by itself, whatever the element's thread is doing.
 void ShardRunner::work(chain::Micros now) {
   if (now < _deadline) return shard().work(now);
@@ -158,6 +179,7 @@ void ShardRunner::run(size_t function, Direction direction, std::span<chain::Pac
 }
 
 void ShardRunner::emit(chain::Side side, std::span<chain::Packet> packets) {
+  escort(packets.size());
   _element.emit(side, list_of(packets));
 }
 
@@ -173,7 +195,10 @@ std::optional<chain::Packet> ShardRunner::make_packet(Bytes bytes) {
 void ShardRunner::report(const chain::Event& event) { _element.report(event); }
 
 void ShardRunner::finish(chain::Micros now) {
-  if (_frames.count != 0) _element.send_frames(std::exchange(_frames, {}));
+  if (_frames.count != 0) {
+    escort(_frames.count);
+    _element.send_frames(std::exchange(_frames, {}));
+  }
   if (_number != 0) return;
   for (size_t side = 0; side < 2; side++) {
     _element._speaks_until[side].store(shard().speaks_until(chain::Side(side), now),

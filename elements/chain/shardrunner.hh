@@ -50,8 +50,13 @@ class alignas(64) ShardRunner final : public chain::Host {
   static constexpr size_t kQueuedPackets = 2048;
   static constexpr size_t kQueuedFrames = 16384;
   static constexpr chain::Micros kSlice = 200;
+  // What the composer has an upstream host send in one turn, and how many packets are not worth an escort.
+  static constexpr size_t kSendBurst = 2;
+  static constexpr size_t kShortQueue = 64;
 
   static bool run_task(Task*, void* runner);
+  static bool run_escort(Task*, void* runner);
+  void escort(size_t sent);
   void enqueue(int source, Packet* first);
   void feed(int source, Packet* first, chain::Micros now);
   void work(chain::Micros now);
@@ -74,6 +79,8 @@ class alignas(64) ShardRunner final : public chain::Host {
   chain::Station* _shard = nullptr;
   bool _at_home = true;  // on the element's own thread, so input needs no queue
   Task _task;
+  Task _escort;
+  size_t _escorted = 0;  // packets that the host may not have sent yet
   PacketList _frames;
   chain::Micros _deadline = chain::kNever;
   std::atomic<chain::Micros> _announced_deadline = chain::kNever;

@@ -132,7 +132,9 @@ def test_file_positions(bundled, suffix):
 
 def test_extend_interval_loses_no_packet(stock):
     (stock.folder / "in").write_bytes(pcap())
-    graph = """f :: FromDump(in, INTERVAL 10us, END_CALL m.step) -> c :: Counter -> Discard;
+    # FastClick makes the call before it sends the batch that it has been gathering.
+    burst = ", BURST 1" if stock.configuration_says("#define HAVE_BATCH 1") else ""
+    graph = f"""f :: FromDump(in, INTERVAL 10us, END_CALL m.step{burst}) -> c :: Counter -> Discard;
         m :: DriverManager(pause, print c.count, write f.extend_interval 5us, pause, print c.count)"""
     assert stock.run(graph).stdout.split() == ["10", "15"]
 

@@ -73,11 +73,12 @@ void Station::answer_stranger(const Frame& frame, Micros now) {
   link.flush();
 }
 
-void Station::beat_if_due(Micros now) {
-  if (now < next_beat_) return;
+bool Station::beat_if_due(Micros now) {
+  if (now < next_beat_) return false;
   next_beat_ = now + settings_.tuning.heartbeat();
   peers_.send_heartbeats(now);
   beat(now);
+  return true;
 }
 
 void Station::tick(Micros now) {

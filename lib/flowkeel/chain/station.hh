@@ -23,8 +23,8 @@ class Station {
 
   // Call at deadline(), which a tick or anything done to the node may move.
   void tick(Micros now);
-  // The part of a tick that accuses nobody, so it may come before the fabric has been read. Call work() after it.
-  void beat_if_due(Micros now);
+  // The part of a tick that accuses nobody, so it may come before the fabric has been read. If it was due, call work().
+  bool beat_if_due(Micros now);
   virtual Micros deadline(Micros now) const;
 
   // Until when this node may answer for a side's addresses; 0 if it may not now.

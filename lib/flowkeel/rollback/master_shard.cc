@@ -72,7 +72,8 @@ void MasterShard::talk(chain::Link& logger, bool pulse) {
   for (size_t i = master_.recovering() ? 0 : index(StreamId::kInput); i < kStreamsToMaster; i++) {
     Receiver& stream = receivers_[i];
     // Pieces are applied as they come, so only what is too long for one window stays. A replay may have to wait.
-    size_t needs = i == index(StreamId::kRecords) ? size_of_next_record() : Entry::kLongestShort + 3;
+    size_t needs = i == index(StreamId::kRecords) ? size_of_next_record()
+                                                  : Entry::kLongestShort + Entry::header(Kind::kInside);
     Position used = i < kStateParts ? stream.end() : stream.begin();
     stream.grant(logger, used + needs + 2 * tuning_.window, pulse);
   }
