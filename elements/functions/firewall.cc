@@ -27,6 +27,7 @@ int Firewall::configure(Vector<String>& conf, ErrorHandler* errh) {
       return errh->error("%s:%d: %s", path.c_str(), static_cast<int>(error->line), error->cause.c_str());
     }
   }
+  _reassembles = true;
   make_cores(true, [&](ConnectionFilter& core, unsigned shard) {
     core.rules = rules;
     core.timeouts = timeouts;

@@ -116,7 +116,8 @@ inline void FunctionElement::scatter(Scratch& scratch, size_t count) {
       continue;
     }
     if (work.stamp != 0) raise_stamp(packet, work.stamp);
-    if (_sets_destination) packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));
+    if (_sets_destination && !work.is_ipv6())
+      packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));
     if (list.count == 0) port = work.output;
     if (work.output == port) [[likely]] {
       list.append(packet);

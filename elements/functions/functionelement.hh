@@ -46,7 +46,8 @@ class FunctionElement : public ListElement {
   State _state;
   uint32_t _capacity = kDefaultCapacity;
   bool _rewrites = false;
-  bool _sets_destination = false;
+  bool _sets_destination = false;  // the annotation, which only IPv4 packets have
+  bool _reassembles = false;       // process() gets whole datagrams, which are cut up again afterwards
 
  private:
   struct alignas(64) Scratch {

@@ -29,7 +29,7 @@ int NAT::configure(Vector<String>& conf, ErrorHandler* errh) {
   if (mapping != "endpoint" && mapping != "flow") {
     return errh->error("MAPPING: expected 'endpoint' or 'flow', not '%s'", mapping.c_str());
   }
-  _rewrites = _sets_destination = true;
+  _rewrites = _sets_destination = _reassembles = true;
   make_cores(true, [&](Translator& core, unsigned shard) {
     core.style = mapping == "flow" ? Translator::Style::kFlow : Translator::Style::kEndpoint;
     core.inputs = {outbound, Pattern{}};
