@@ -110,10 +110,14 @@ class FilterParser {
     Primitive result;
     while (qualifier(result)) continue;
     if (!result.field && header_flag(result)) return result;
+    const bool about_protocol = !result.field || result.field->kind == FilterField::protocol;
+    // The name for two protocols is no value of the field.
+    if (about_protocol && !result.protocol && accept({"tcpudp"})) result.protocol = Primitive::tcp_or_udp;
     const bool bare = at_end_of_term() || sees({"and", "&&", "not", "!", "("});
-    if (bare && result.protocol && !result.direction &&
-        (!result.field || result.field->kind == FilterField::protocol))
+    if (bare && result.protocol && about_protocol) {
+      if (result.direction) fail("a protocol has no src or dst");
       return result.field.reset(), result;
+    }
 
     const bool masked = accept({"&"});
     if (masked) result.mask = mask();
