@@ -27,7 +27,7 @@ rss (the default) spreads flows over a port's queues by their addresses and port
 Put the queue's number in the paint annotation, and the device's hash in the aggregate annotation. Default false.
 
 =item BURST
-The batch size. Default 32.
+The batch size. Default 32. Some NICs deliver nothing if it is under 4.
 
 =item PROMISC
 Default true.
@@ -45,11 +45,21 @@ Stay idle, and do not fail, if there is no such port. Default false.
 Accepted for FastClick's sake. They change nothing.
 
 =h count r
-=h reset_counts w
+=h reset_counts, reset_count w
+=h burst r
 =h active rw
 =h queue_counts r
 The frames taken from each queue, a line each.
-=h device, nb_queues, mac, carrier, hw_count, hw_dropped, hw_errors, nombufs r
+=h nb_queues r
+The element's queues.
+=h device, nb_rx_queues, nb_tx_queues, mac r
+The port's name, queues and address.
+=h carrier, speed, duplex, autoneg r
+The link: 1 if it is up, its Mbit/s, 1 for full duplex (-1 while it is down), and 1 if it negotiates.
+=h hw_count, hw_bytes, hw_dropped, hw_errors, nombufs r
+The port's own counters.
+=h xstats r
+DPDK's extended statistics, a line each. Given a name, that one's value.
 */
 #include <click/master.hh>
 #include <click/packet_anno.hh>
@@ -106,7 +116,9 @@ class FromDPDKDevice final : public Element {
   void add_handlers() override {
     add_getter<&FromDPDKDevice::count>(this, "count");
     add_getter<&FromDPDKDevice::queue_counts>(this, "queue_counts");
-    add_button<&FromDPDKDevice::reset_counts>(this, "reset_counts");
+    add_data_handlers("burst", Handler::f_read, &_burst);
+    for (const char* name : {"reset_counts", "reset_count"})
+      add_button<&FromDPDKDevice::reset_counts>(this, name);
     add_setting<&FromDPDKDevice::_active, &FromDPDKDevice::wake>(this, "active");
     _queues.add_handlers(this);
   }

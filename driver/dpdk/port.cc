@@ -36,6 +36,22 @@ String list_ports() {
   return ports.empty() ? String("none") : cp_unargvec(ports);
 }
 
+/// The value of the one that is `wanted`, or with no name a line for each.
+String extended_statistics(uint16_t id, const String& wanted) {
+  const int count = std::max(rte_eth_xstats_get_names(id, nullptr, 0), 0);
+  std::vector<rte_eth_xstat_name> names(count);
+  std::vector<rte_eth_xstat> values(count);
+  if (rte_eth_xstats_get_names(id, names.data(), count) != count ||
+      rte_eth_xstats_get(id, values.data(), count) != count)
+    return {};
+  String lines;
+  for (const auto& [index, value] : values) {
+    if (wanted == names[index].name) return String(value);
+    if (!wanted) lines += names[index].name + ("[" + String(index) + "] = ") + String(value) + "\n";
+  }
+  return lines;
+}
+
 String sentence(const String& advice) { return advice ? ". " + advice : advice; }
 
 }  // namespace
@@ -71,6 +87,9 @@ class PortPlan {
     }
     if (const String blind = rx.queues ? explain_blind_spot(id, rx.queues) : "")
       errh->warning("%s", blind.c_str());
+    if (const auto idle = std::ranges::find(owners[0], nullptr); idle != owners[0].end())
+      errh->warning("no element polls receive queue %d, so its frames will be lost. Number the queues from 0",
+                    static_cast<int>(idle - owners[0].begin()));
     return true;
   }
 
@@ -264,11 +283,15 @@ bool PortQueues::sends_chains() const { return _port->sends_chains(); }
 
 void PortQueues::add_handlers(Element* owner) {
   static constexpr auto id = [](void* queues) { return static_cast<PortQueues*>(queues)->_id; };
-  static constexpr auto statistics = [](void* queues) {
-    rte_eth_stats stats{};
-    if (static_cast<PortQueues*>(queues)->present()) rte_eth_stats_get(id(queues), &stats);
-    return stats;
+  static constexpr auto present = [](void* queues) { return static_cast<PortQueues*>(queues)->present(); };
+  static constexpr auto ask = []<typename Answer>(void* queues, int (*get)(uint16_t, Answer*)) {
+    Answer answer{};
+    if (present(queues)) get(id(queues), &answer);
+    return answer;
   };
+  static constexpr auto statistics = [](void* queues) { return ask(queues, rte_eth_stats_get); };
+  static constexpr auto link = [](void* queues) { return ask(queues, rte_eth_link_get_nowait); };
+  static constexpr auto properties = [](void* queues) { return ask(queues, rte_eth_dev_info_get); };
   const auto add = [&](const char* name, ReadHandlerCallback read) {
     owner->add_read_handler(name, read, this);
   };
@@ -277,19 +300,30 @@ void PortQueues::add_handlers(Element* owner) {
   add("nb_queues",
       [](Element*, void* queues) { return String(static_cast<PortQueues*>(queues)->request.count); });
   add("mac", [](Element*, void* queues) {
-    rte_ether_addr mac{};
-    rte_eth_macaddr_get(id(queues), &mac);
-    return EtherAddress(mac.addr_bytes).unparse_colon();
+    return EtherAddress(ask(queues, rte_eth_macaddr_get).addr_bytes).unparse_colon();
   });
-  add("carrier", [](Element*, void* queues) {
-    rte_eth_link link{};
-    rte_eth_link_get_nowait(id(queues), &link);
-    return String(int{link.link_status});
-  });
+  add("carrier", [](Element*, void* queues) { return String(int{link(queues).link_status}); });
   if (_transmit) {
+    add("hw_bytes", [](Element*, void* queues) { return String(statistics(queues).obytes); });
     add("hw_count", [](Element*, void* queues) { return String(statistics(queues).opackets); });
     add("hw_errors", [](Element*, void* queues) { return String(statistics(queues).oerrors); });
   } else {
+    add("speed", [](Element*, void* queues) { return String(link(queues).link_speed); });
+    add("autoneg", [](Element*, void* queues) { return String(int{link(queues).link_autoneg}); });
+    add("duplex", [](Element*, void* queues) {
+      const rte_eth_link state = link(queues);
+      return String(state.link_status ? int{state.link_duplex} : -1);
+    });
+    add("nb_rx_queues", [](Element*, void* queues) { return String(int{properties(queues).nb_rx_queues}); });
+    add("nb_tx_queues", [](Element*, void* queues) { return String(int{properties(queues).nb_tx_queues}); });
+    const auto read_xstats = [](int, String& text, Element*, const Handler* handler, ErrorHandler* errh) {
+      void* queues = handler->read_user_data();
+      const String name = cp_uncomment(text);
+      text = present(queues) ? extended_statistics(id(queues), name) : String();
+      return text || !name ? 0 : errh->error("the port has no statistic '%.80s'", name.printable().c_str());
+    };
+    owner->set_handler("xstats", Handler::f_read | Handler::f_read_param, read_xstats, this);
+    add("hw_bytes", [](Element*, void* queues) { return String(statistics(queues).ibytes); });
     add("hw_count", [](Element*, void* queues) { return String(statistics(queues).ipackets); });
     add("hw_errors", [](Element*, void* queues) { return String(statistics(queues).ierrors); });
     add("hw_dropped", [](Element*, void* queues) { return String(statistics(queues).imissed); });

@@ -39,7 +39,7 @@ Accepted for FastClick's sake.
 =h count r
 =h dropped r
 =h reset_counts w
-=h device, nb_queues, mac, carrier, hw_count, hw_errors r
+=h device, nb_queues, mac, carrier, hw_count, hw_bytes, hw_errors r
 */
 #include <memory>
 

@@ -89,6 +89,31 @@ def test_queue_numbers_are_painted(click, packets):
     assert sorted(paints) == ["0"] * 5 + ["1"] * 5
 
 
+def test_a_receive_queue_that_nobody_polls_gets_a_warning(click):
+    graph = "DPDKInfo(63); FromDPDKDevice(0, QUEUE 1) -> Discard; FromDPDKDevice(0, QUEUE {}) -> Discard"
+    assert (
+        "no element polls receive queue 0" in click.succeed(graph.format(2), "-q", *eal("net_null0")).stderr
+    )
+    assert "no element polls" not in click.succeed(graph.format(0), "-q", *eal("net_null0")).stderr
+
+
+def test_handlers_about_the_port(click, packets):
+    frames = packets.frames(5)
+    packets.write("in.pcap", frames)
+    graph = """DPDKInfo(511); f :: FromDPDKDevice(0, BURST 8) -> Counter(COUNT_CALL 5 stop)
+               -> t :: ToDPDKDevice(0);
+               DriverManager(pause, print $(f.hw_bytes) $(t.hw_bytes) $(f.xstats rx_good_packets),
+                             print $(f.nb_rx_queues) $(f.nb_tx_queues) $(f.burst),
+                             print $(f.speed) $(f.duplex) $(f.autoneg),
+                             write f.reset_count, print $(f.count),
+                             print f.xstats, print $(f.xstats nothing))"""
+    result = click.succeed(graph, *eal("net_pcap0,rx_pcap=in.pcap,tx_pcap=out.pcap"))
+    size = sum(map(len, frames))
+    expected = [f"{size} {size} 5", "1 1 8", "10000 1 0", "0", "rx_good_packets[0] = 5"]
+    assert result.stdout.splitlines()[:5] == expected
+    assert "no statistic 'nothing'" in result.stderr
+
+
 def test_a_port_that_may_be_missing(click):
     graph = """FromDPDKDevice(4, ALLOW_NONEXISTENT true) -> t :: ToDPDKDevice(4, ALLOW_NONEXISTENT true);
                InfiniteSource(LIMIT 3, STOP true) -> t"""
