@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <click/nameinfo.hh>
 #include <click/straccum.hh>
+#include <map>
 
 #include "driver/api/suggest.hh"
 #include "driver/summary/options.hh"
@@ -189,10 +190,11 @@ std::optional<Value> checked(const Field& field, std::optional<uint64_t> number)
   return Value{*number};
 }
 
-Vector<String> names_of(const Field& field) {
-  Vector<String> names;
-  cp_spacevec(String(field.names), names);
-  return names;
+std::map<String, const Field*> fields_by_name() {
+  std::map<String, const Field*> by_name;
+  for (const Field& field : all_fields)
+    for (String names(field.names); names;) by_name[cp_shift_spacevec(names)] = &field;
+  return by_name;
 }
 
 }  // namespace
@@ -210,9 +212,9 @@ void Field::store(unsigned char* header, uint64_t value) const {
 const Field* find_field(const String& name) {
   String wanted = cp_unquote(name);
   std::replace(wanted.mutable_data(), wanted.mutable_data() + wanted.length(), ' ', '_');
-  for (const Field& field : all_fields)
-    if (std::ranges::count(names_of(field), wanted)) return &field;
-  return nullptr;
+  static const std::map<String, const Field*> by_name = fields_by_name();
+  const auto found = by_name.find(wanted);
+  return found == by_name.end() ? nullptr : found->second;
 }
 
 String unknown_field(const String& name) {

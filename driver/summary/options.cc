@@ -85,7 +85,8 @@ String timestamp_text(const Option& option) {
     if (at < pointer) text += (time & nonstandard_time ? "!" : "") + String(time & ~nonstandard_time);
   }
   const int free = (option.size() - at) / step;
-  return text + "}" + (free ? "+" + String(free) : "") + (overflows ? "++" + String(overflows) : "");
+  text += at == pointer && at == option.size() ? "^}" : "}";
+  return text + (free ? "+" + String(free) : "") + (overflows ? "++" + String(overflows) : "");
 }
 
 String ip_option_text(const Option& option) {
@@ -121,7 +122,7 @@ class OptionParser {
 
   template <typename ReadKnown>
   std::optional<String> parse(ReadKnown read_known) {
-    for (bool more = !_text.empty(); more && _valid; more = accept(";")) {
+    for (bool more = !_text.empty(); more && _valid; more = accept(";") || accept(",")) {
       if (accept("nop")) {
         put(no_operation, 1);
       } else if (accept("eol")) {
@@ -155,12 +156,12 @@ class OptionParser {
       begin(sack_permitted);
     } else if (accept("sack")) {
       begin(sack);
-      do copy_pair("-");
+      do copy_pair();
       while (merge_sacks && !_text.starts_with(";sackok") && accept(";sack"));
     } else if (accept("ts")) {
       if (!_bytes) put(no_operation << 8 | no_operation, 2);  // RFC 7323, appendix A
       begin(tcp_timestamp);
-      copy_pair(":");
+      copy_pair();
     } else {
       return false;
     }
@@ -190,9 +191,9 @@ class OptionParser {
   }
   void point_here() { _bytes.mutable_data()[_start + 2] = static_cast<char>(size() + 1); }
   void copy_number(int count) { put(number((uint64_t{1} << 8 * count) - 1), count); }
-  void copy_pair(std::string_view separator) {
+  void copy_pair() {
     copy_number(4);
-    expect(separator);
+    if (!accept("-")) expect(":");
     copy_number(4);
   }
   void copy_address() {

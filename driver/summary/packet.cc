@@ -43,7 +43,7 @@ std::string_view as_text(std::span<const unsigned char> bytes) {
 /// Lays out the headers of one record.
 class PacketMaker {
  public:
-  PacketMaker(const Record& record, uint8_t protocol) : _record(record) {
+  PacketMaker(const Record& record, uint8_t protocol, uint32_t link_size) : _record(record) {
     _ip[0] = 0x45;
     _ip[8] = 100;  // time to live
     _ip[9] = protocol;
@@ -61,8 +61,11 @@ class PacketMaker {
       const bool both = ip_length && (payload_length || _payload);
       lay_out_transport(both ? *ip_length - _ip_size - _payload_length : 0);
     }
-    _length =
-        ip_length.value_or(_ip_size + std::max<uint64_t>(_payload_offset + _payload_length, _transport_size));
+    _length = _ip_size + std::max<uint64_t>(_payload_offset + _payload_length, _transport_size);
+    // With no other length to go by, the packet fills its frame.
+    if (const auto wire = number_at(record, Place::wire_length); wire && !payload_length && !_payload)
+      _length = std::max(_length + link_size, *wire) - link_size;
+    _length = ip_length.value_or(_length);
     header()->ip_len = htons(std::min<uint64_t>(_length, UINT16_MAX));
     if (_protocol == IPPROTO_UDP && !find(Place::udp) && _length >= _ip_size)
       for (const int i : {0, 1}) _transport[5 - i] = (ntohs(header()->ip_len) - _ip_size) >> 8 * i;
@@ -302,7 +305,7 @@ Packet* make_packet(const Record& record, uint8_t default_protocol, bool checksu
   String bytes(ethernet, static_cast<int>(link_size));
   uint64_t length = number_at(record, Place::wire_length).value_or(0);
   if (has_ip) {
-    PacketMaker maker(record, default_protocol);
+    PacketMaker maker(record, default_protocol, link_size);
     bytes += maker.bytes(checksum);
     ip_size = maker.ip_size();
     length = std::max(length, link_size + maker.length());

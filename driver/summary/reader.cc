@@ -28,8 +28,10 @@ bool describes_no_packet(std::string_view line) { return line.empty() || line[0]
 String Reader::set_fields(const Vector<String>& names) {
   String fault;
   _columns.clear();
-  for (const String& name : names)
+  // Every line costs time for each column, however short it is.
+  for (const String& name : std::span(names.data(), std::min(names.size(), most_columns)))
     if (!_columns.emplace_back(find_field(name)) && !fault) fault = unknown_field(name);
+  if (names.size() > most_columns) fault = "only " + String(most_columns) + " fields can be read";
   _column_order.resize(_columns.size());
   std::iota(_column_order.begin(), _column_order.end(), 0);
   std::ranges::stable_sort(_column_order, std::less(), [this](int column) { return _columns[column]; });
@@ -86,7 +88,8 @@ bool Reader::read_line() {
   if (!_stream || _ended) return false;
   _line.clear();
   int c = getc_unlocked(_stream);
-  if (std::exchange(_after_cr, false) && c == '\n') c = getc_unlocked(_stream);
+  // The rest of a CRLF passes for an empty line with no number, so that a pipe is not waited on for more.
+  if (std::exchange(_after_cr, false) && c == '\n') return true;
   _ended = c == EOF;
   if (_ended) return false;
   ++_number;

@@ -11,7 +11,7 @@ class Reader {
  public:
   /// The longest line or binary record.
   static constexpr size_t longest_record = 1 << 20;
-  static constexpr int most_warnings = 10;
+  static constexpr int most_columns = 256, most_warnings = 10;
 
   /// As the lines `!data` and `!flowid` do. They return what is wrong, or nothing.
   String set_fields(const Vector<String>& names);
@@ -21,6 +21,8 @@ class Reader {
   bool start(FILE* stream, const String& name, ErrorHandler* errh);
   /// False at the end. The record is left empty for a line that describes no packet.
   bool next(Record& record);
+  /// False if next() can answer without reading.
+  bool needs_input() const { return !_held && !_ended; }
 
   uint8_t protocol = IPPROTO_TCP;
 

@@ -43,6 +43,28 @@ def test_text_round_trip(stock, checksum):
     )
 
 
+@pytest.mark.parametrize(
+    ("fields", "line", "shown", "text"),
+    [
+        ("ip_opt", "ts{1,2}", "ip_opt", "ts{1,2^}"),
+        ("ip_opt", f"ts.ip{{{A}=2^}}++3", "ip_opt", f"ts.ip{{{A}=2^}}++3"),
+        ("ip_opt", f"rr{{{A}}},99=7", "ip_opt", f"rr{{{A}}};99=7"),
+        ("tcp_opt", "mss1,sack1:2", "tcp_opt", "mss1;sack1-2"),
+        ("proto wire_len", "U 100", "ip_len udp_len", "100 80"),
+        ("eth_src src wire_len", f"2:0:0:0:0:1 {A} 100", "ip_len", "86"),
+        ("ip_len wire_len", "50 100", "ip_len", "50"),
+    ],
+)
+def test_what_a_line_implies(stock, fields, line, shown, text):
+    assert convert(stock, f"!data {fields}\n{line}\n", "", f"FIELDS {shown}").stdout == text + "\n"
+
+
+def test_too_many_columns(bundled):
+    result = convert(bundled, "!data sport" + " id" * 300_000 + "\n" + "7\n" * 2000, "", "FIELDS sport")
+    assert result.stdout == "7\n" * 2000
+    assert result.stderr == "in:1: warning: !data: only 256 fields can be read\n"
+
+
 def test_binary_round_trip(bundled):
     fields = FIELDS.removesuffix(" tcp_opt") + " tcp_ntopt"
     (bundled.folder / "text").write_text(f"!data {FIELDS}\n{LINES}")
