@@ -53,6 +53,7 @@ FILE* create_dump_file(const String& path, int fd) {
 }  // namespace
 
 void DumpSink::add_handlers() {
+  Drain::add_handlers();
   add_data_handlers("count", Handler::f_read, &_count);
   add_data_handlers("filename", Handler::f_read, &_filename);
   add_button<&DumpSink::reset_counts>(this, "reset_counts");

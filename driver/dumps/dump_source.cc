@@ -1,5 +1,6 @@
 #include "driver/dumps/dump_source.hh"
 
+#include "driver/api/clock.hh"
 #include "driver/standard/setting.hh"
 
 namespace flowkeel::driver {
@@ -55,6 +56,10 @@ PacketBatch* DumpSource::generate(unsigned max) {
   BatchBuilder batch;
   // Skipped packets count too, so that a long skip does not hold up the thread.
   for (unsigned turn = 0; turn < max; ++turn) {
+    if (!_next && is_starved()) {
+      if (turn == 0) wait_for_input(_input->descriptor());
+      break;
+    }
     if (!_next && !read_packet(_next)) {
       if (turn == 0) finish();
       break;
@@ -67,6 +72,11 @@ PacketBatch* DumpSource::generate(unsigned max) {
     if (Packet* packet = admit(std::exchange(_next, nullptr))) batch.append(packet);
   }
   return batch.finish();
+}
+
+// Simulated time must not pass while the writer of a pipe is thinking, so then the read blocks.
+bool DumpSource::is_starved() const {
+  return _stream && _input->would_block(_stream) && needs_input() && !clock::simulated();
 }
 
 bool DumpSource::is_due(Timestamp time) {

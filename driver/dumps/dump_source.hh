@@ -23,6 +23,8 @@ class DumpSource : public PacketSource {
   virtual int open(const DumpSource* predecessor, ErrorHandler* errh) = 0;
   /// Reads a record. False at the end; true with no packet for one that is skipped.
   virtual bool read_packet(Packet*& packet) = 0;
+  /// False if read_packet() can answer without reading.
+  virtual bool needs_input() const = 0;
   /// The packet if it is for output 0. Otherwise it has been disposed of.
   virtual Packet* admit(Packet* packet) { return packet; }
   virtual String encap() const = 0;
@@ -39,6 +41,7 @@ class DumpSource : public PacketSource {
 
  private:
   PacketBatch* generate(unsigned max) override;
+  bool is_starved() const;
   bool is_due(Timestamp time);
   String filesize() const { return _input->size(); }
   off_t filepos() const { return _stream ? ftello(_stream) : 0; }

@@ -165,6 +165,8 @@ class FromDump final : public DumpSource {
     return false;
   }
 
+  bool needs_input() const override { return !_header && !_file_ended; }
+
   bool read_packet(Packet*& packet) override {
     if (!read_record()) return false;
     // pcap stores 32 bits of seconds; a wild value from pcapng must not overflow the arithmetic.

@@ -13,7 +13,7 @@ A line `!data FIELD...' names the columns. `!flowid SRC SPORT DST DPORT [PROTO]'
 give defaults for the lines after them; a packet whose direction is `<' gets the flow reversed. Other lines that
 start with `!' or `#' are ignored. A column that is `-' or left off keeps its default: the time to live is 100,
 lengths fit the contents, and all else is zero. A value that cannot be parsed draws a warning with its line, and
-counts as `-'. A line may have 1 MiB.
+counts as `-'. A line may have 1 MiB and 256 columns.
 
 Keywords:
 
@@ -123,6 +123,8 @@ class FromIPSummaryDump final : public DumpSource {
     if (_allow_nonexistent && ungetc(getc(_stream), _stream) == EOF) return 0;
     return _reader.start(_stream, source_name(), errh) ? 0 : -1;
   }
+
+  bool needs_input() const override { return _made == _copies && _reader.needs_input(); }
 
   bool read_packet(Packet*& packet) override {
     if (_made == _copies) {

@@ -2,6 +2,7 @@
 
 #include <bzlib.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -78,7 +79,9 @@ InputFile::~InputFile() = default;
 
 FILE* InputFile::open(const String& path) {
   _file = path == "-" ? FileDescriptor(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) : open_file(path, O_RDONLY);
-  if (!_file) return nullptr;
+  struct stat status;
+  if (!_file || fstat(_file.get(), &status) < 0) return nullptr;
+  _is_pipe = !S_ISREG(status.st_mode);
   // A pipe may give the signature a byte at a time.
   for (ssize_t count = 1; count > 0 && _unread.size() < 3;)
     if ((count = fill()) < 0) return nullptr;  // NOLINT(bugprone-assignment-in-if-condition)
@@ -101,6 +104,12 @@ String InputFile::size() const {
   struct stat status;
   const bool known = !_decoder && fstat(_file.get(), &status) == 0 && S_ISREG(status.st_mode);
   return known ? String(status.st_size) : String("-");
+}
+
+bool InputFile::would_block(FILE* stream) const {
+  if (!_is_pipe || !_unread.empty() || _decoder_may_hold_output || _damage) return false;
+  pollfd input{_file.get(), POLLIN, 0};
+  return ftello(stream) == _position && poll(&input, 1, 0) <= 0;
 }
 
 ssize_t InputFile::fill() {
@@ -137,6 +146,7 @@ ssize_t InputFile::read(char* bytes, size_t most) {
       out = out.subspan(count);
     }
   }
+  _decoder_may_hold_output = _decoder && _decoder->within_stream && out.empty();
   _position += static_cast<off_t>(room - out.size());
   return static_cast<ssize_t>(room - out.size());
 }

@@ -20,6 +20,9 @@ class InputFile {
   FILE* open(const String& path);
   /// In bytes, or "-" for a pipe or a compressed file.
   String size() const;
+  /// True if all that has arrived has been read from `stream`, and the other end is still open.
+  bool would_block(FILE* stream) const;
+  int descriptor() const { return _file.get(); }
   /// Why the stream ended early, if it did.
   const String& damage() const { return _damage; }
 
@@ -34,6 +37,8 @@ class InputFile {
   std::string_view _unread;  // of _buffer
   off_t _position = 0;
   String _damage;
+  bool _is_pipe = false;  // or anything else but a regular file
+  bool _decoder_may_hold_output = false;
 };
 
 }  // namespace flowkeel::driver

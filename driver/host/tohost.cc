@@ -39,6 +39,7 @@ class ToHost final : public Drain {
   }
 
   void add_handlers() override {
+    Drain::add_handlers();
     add_data_handlers("dev_name", Handler::f_read, &_name);
     add_getter<&ToHost::drops>(this, "drops");
   }

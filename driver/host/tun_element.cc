@@ -5,6 +5,7 @@
 namespace flowkeel::driver {
 
 void TunElement::add_handlers() {
+  Drain::add_handlers();
   add_read_handler("dev_name", [](Element* element, void*) {
     const auto& self = *static_cast<TunElement*>(element);
     return self._device.name() ? self._device.name() : self._name;

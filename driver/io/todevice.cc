@@ -57,6 +57,7 @@ class ToDevice final : public Drain {
   }
 
   void add_handlers() override {
+    Drain::add_handlers();
     add_data_handlers("count", Handler::f_read, &_count);
     add_data_handlers("drops", Handler::f_read, &_drops);
     add_button<&ToDevice::reset_counts>(this, "reset_counts");

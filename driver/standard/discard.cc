@@ -43,6 +43,7 @@ class Discard final : public Drain {
   }
 
   void add_handlers() override {
+    Drain::add_handlers();
     add_data_handlers("count", Handler::f_read, &_count);
     add_button<&Discard::reset>(this, "reset_counts");
     if (input_is_pull(0)) add_setting<&Discard::_active, &Discard::wake>(this, "active");

@@ -2,14 +2,20 @@
 #pragma once
 #include <click/notifier.hh>
 
+#include "driver/standard/task_handlers.hh"
+
 namespace flowkeel::driver {
 
 /// If nothing downstream will pull, a task does, and gives the packets to push_batch().
 /// It sleeps while the queues upstream are empty.
 class Drain : public Element {
  public:
+  void add_handlers() override {
+    if (has_task()) add_task_handlers(this, &_task);
+  }
+
   int initialize(ErrorHandler*) override {
-    if (!input_is_pull(0) || output_is_pull(0)) return 0;
+    if (!has_task()) return 0;
     _task.initialize(this, true);
     _upstream = Notifier::upstream_empty_signal(this, 0, &_task);
     return 0;
@@ -32,6 +38,8 @@ class Drain : public Element {
   Task _task{this};
 
  private:
+  bool has_task() const { return input_is_pull(0) && !output_is_pull(0); }
+
   NotifierSignal _upstream;
 };
 

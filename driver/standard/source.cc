@@ -1,6 +1,7 @@
 #include "driver/standard/source.hh"
 
 #include "driver/standard/setting.hh"
+#include "driver/standard/task_handlers.hh"
 
 namespace flowkeel::driver {
 
@@ -21,6 +22,7 @@ int PacketSource::complete(Args& args) {
 void PacketSource::add_handlers() {
   add_data_handlers("count", Handler::f_read, &_count);
   add_setting<&PacketSource::_active, &PacketSource::wake>(this, "active");
+  if (output_is_push(0)) add_task_handlers(this, &_task);
 }
 
 int PacketSource::initialize(ErrorHandler* errh) {
@@ -35,6 +37,16 @@ int PacketSource::initialize(ErrorHandler* errh) {
 void PacketSource::wait_until(Timestamp steady_time) {
   _nonempty.sleep();
   _timer.schedule_at_steady(steady_time);
+}
+
+void PacketSource::wait_for_input(int fd) {
+  _nonempty.sleep();
+  add_select(fd, SELECT_READ);
+}
+
+void PacketSource::selected(int fd, int) {
+  remove_select(fd, SELECT_READ);
+  wake();
 }
 
 void PacketSource::finish() {

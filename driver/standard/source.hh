@@ -16,12 +16,14 @@ class PacketSource : public Element {
   int initialize(ErrorHandler* errh) override;
   bool run_task(Task*) override;
   void run_timer(Timer*) override { wake(); }
+  void selected(int fd, int) override;
   PacketBatch* pull_batch(int port, unsigned max) override;
 
  protected:
-  /// Up to `max` packets. Before returning null it may call wait_until() or finish().
+  /// Up to `max` packets. Before returning null it may call wait_until(), wait_for_input() or finish().
   virtual PacketBatch* generate(unsigned max) = 0;
   void wait_until(Timestamp steady_time);
+  void wait_for_input(int fd);
   /// Makes the END_CALL, and sleeps until restart().
   void finish();
   void restart();

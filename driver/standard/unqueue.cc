@@ -53,6 +53,7 @@ class Unqueue final : public Drain {
   }
 
   void add_handlers() override {
+    Drain::add_handlers();
     add_data_handlers("count", Handler::f_read, &_count);
     add_button<&Unqueue::reset>(this, "reset");
     add_button<&Unqueue::reset>(this, "reset_counts");

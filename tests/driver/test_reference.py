@@ -11,7 +11,7 @@ import pytest
 TOOL = runpy.run_path(str(Path(__file__).parents[2] / "tools/element_reference.py"))
 MANUALS = TOOL["read_manuals"]()
 BY_CLASS = {name: manual for manual in MANUALS for name in manual.classes}
-COMMON = {"name", "class", "config", "ports", "handlers"}
+COMMON = {"name", "class", "config", "ports", "handlers", "scheduled", "tickets", "home_thread"}
 
 # Each class is probed with no arguments, and with these if some keywords or handlers depend on others.
 ARGUMENTS = {

@@ -101,3 +101,15 @@ def test_simulated_time_fires_timers_in_order(click):
     *order, now = click.output(graph + "DriverManager(wait 1d, print $(now))", "--simtime").split()
     assert order == sorted(map(str, delays))
     assert round(float(now)) == 1_000_000_000 + 86_400
+
+
+def test_task_handlers(click):
+    graph = """s :: InfiniteSource(LIMIT 1) -> Queue -> u :: Unqueue -> pushed :: Discard;
+               busy :: InfiniteSource -> Discard; StaticThreadSched(u 1); ScheduleInfo(u 2);
+               DriverManager(label again, wait 1ms, goto again $(or $(s.scheduled) $(eq $(pushed.count) 0)),
+                             print $(busy.scheduled) $(s.home_thread) $(u.home_thread) $(u.tickets),
+                             write s.tickets 7, write s.tickets 0, print $(s.tickets))"""
+    result = click.succeed(graph, "-j2")
+    assert result.stdout.split() == ["true", "0", "1", "2048", "7"]
+    assert "from 1 to 32768" in result.stderr
+    assert "no such read handler" in click.refusal(graph, "-j2", "-h", "pushed.tickets")
