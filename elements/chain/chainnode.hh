@@ -34,6 +34,8 @@ Keywords:
   DETECT     Milliseconds of silence after which a peer is reported. Default 50.
   SHARDS     Into how many shards flows are divided, at most 32. The same on every node. Shard i runs on thread
              i modulo the router's threads. Default 1.
+  SERVICE_PORTS  Ports and ranges, separated by spaces. A flow belongs to the shard of its inside port or, if that
+             is one of these, of its outside port. The same on every node.
   EVENTS     A Unix datagram socket to send events to.
   KEY_FILE   A file of 32 hexadecimal digits, with which frames are authenticated.
 

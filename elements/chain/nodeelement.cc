@@ -23,7 +23,7 @@ void NodeElement::steer(int source, Packet* first) {
   for (; first != nullptr; first = first->next()) {
     Bytes bytes(first->data(), first->length());
     size_t shard = source == kFabric ? chain::Framing::shard_of(bytes) % _runners.size()
-                                     : shard_of(bytes, direction_of(source), _runners.size());
+                                     : _sharding.of_packet(bytes, direction_of(source));
     lists[shard].append(first);
   }
   // Last to first: shard 0 runs here and now, and the other threads should not wait for that.

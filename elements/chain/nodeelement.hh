@@ -95,6 +95,7 @@ class NodeElement : public ListElement {
 
   int _fabric_output;
   chain::Settings _settings;
+  Sharding _sharding;
   std::array<VirtualGateway*, 2> _gateways{};  // by Side
   std::array<std::atomic<chain::Micros>, 2> _speaks_until{};
   String _events_path;

@@ -45,7 +45,7 @@ int NodeElement::claim_functions(const String& names, ErrorHandler* errh) {
   if (check_wiring(words.size(), errh) < 0) return -1;
   for (const String& word : words) {
     std::string function = word.c_str();
-    const Claim& claim = _claims.emplace_back(router(), function, _settings.shards);
+    const Claim& claim = _claims.emplace_back(router(), function, _sharding);
     if (claim.contested())
       return errh->error("FUNCTIONS: '%s' is listed twice, or is part of another function", word.c_str());
     // A misspelt name would leave that function's state unprotected.
@@ -62,6 +62,7 @@ int NodeElement::configure_node(Args& args, bool needs_functions, ErrorHandler* 
   String node_name;
   String functions;
   String key_path;
+  String services;
   EtherAddress ether;
   IPAddress address;
   unsigned detect_ms = _settings.tuning.detect / 1000;
@@ -76,6 +77,7 @@ int NodeElement::configure_node(Args& args, bool needs_functions, ErrorHandler* 
           .read("MTU", BoundedIntArg(576, 65535), _settings.fabric.mtu)
           .read("DETECT", BoundedIntArg(2, 60'000), detect_ms)
           .read("SHARDS", BoundedIntArg(1U, kMostShards), _settings.shards)
+          .read("SERVICE_PORTS", AnyArg(), services)
           .read("EVENTS", FilenameArg(), _events_path)
           .read("KEY_FILE", FilenameArg(), key_path)
           .complete() < 0) {
@@ -83,6 +85,10 @@ int NodeElement::configure_node(Args& args, bool needs_functions, ErrorHandler* 
   }
   if (view(_events_path).size() > EventSocket::kLongestPath) {
     return errh->error("EVENTS: a Unix socket's path may have at most 107 bytes");
+  }
+  _sharding = Sharding(_settings.shards);
+  if (std::string word = _sharding.add_services(view(services)); !word.empty()) {
+    return errh->error("SERVICE_PORTS: expected a port or a range within 1-65535, not '%s'", word.c_str());
   }
   if (claim_functions(functions, errh) < 0) return -1;
   if (!key_path.empty() && read_key(key_path, _settings.fabric, errh) < 0) return -1;

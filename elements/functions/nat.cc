@@ -34,7 +34,7 @@ int NAT::configure(Vector<String>& conf, ErrorHandler* errh) {
     core.style = mapping == "flow" ? Translator::Style::kFlow : Translator::Style::kEndpoint;
     core.inputs = {outbound, Pattern{}};
     core.timeouts = timeouts;
-    core.shards = _state.shards();
+    core.sharding = _state.sharding();
     _state.declare("mappings", core.mappings, shard);
   });
   return 0;

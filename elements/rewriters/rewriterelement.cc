@@ -104,7 +104,7 @@ int RewriterElement::configure(Vector<String>& conf, ErrorHandler* errh) {
 
   // A pattern may change either port, so a flow's two directions need not meet in one shard.
   open_state(false);
-  _core.shards = _state.shards();
+  _core.sharding = _state.sharding();
   _state.declare("mappings", _core.mappings);
   _state.declare("capacity", _limit.lowered);
   _state.declare("capacity", _resize);

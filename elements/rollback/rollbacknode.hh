@@ -36,6 +36,8 @@ Keywords:
   SHARDS     Into how many shards flows are divided, at most 32. The same on every node. Shard i runs on thread
              i modulo the router's threads. Default 1.
   LOG_LIMIT  MiB of input that the logger keeps for each shard, from 1 to 4096. Default 64.
+  SERVICE_PORTS  Ports and ranges, separated by spaces. A flow belongs to the shard of its inside port or, if that
+             is one of these, of its outside port. The same on every node.
   EVENTS     A Unix datagram socket to send events to.
   KEY_FILE   A file of 32 hexadecimal digits, with which frames are authenticated.
 

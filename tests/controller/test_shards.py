@@ -50,3 +50,8 @@ def test_the_chain_file_outranks_the_agent_and_that_the_cores(monkeypatch, field
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 5})
     settings = Settings.of({"chain": "edge", "ether": "", "ip": "", "port": 7640} | fields)
     assert settings.thread_count(option) == threads
+
+
+def test_service_ports_reach_the_node_in_the_fewest_ranges(edge):
+    bundle = load_chain(edge(("functions:", "service_ports: [81, 8000 - 8099, 80, 8080]\nfunctions:"))).bundle
+    assert "SERVICE_PORTS 80-81 8000-8099," in compose(bundle, example_node(bundle.chain)).text

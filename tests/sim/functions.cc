@@ -11,7 +11,7 @@ void declare_nat(Translator& nat, Partition& state, PortRange ports, unsigned sh
   outbound.port_choice = Pattern::PortChoice::kRandom;
   outbound.reply_output = 1;
   nat.inputs = {outbound, {}};
-  nat.shards = shards;
+  nat.sharding = Sharding(shards);
   require(nat.mappings.allocate(capacity, seed), "memory");
   state.add("mappings", nat.mappings);
 }

@@ -77,7 +77,7 @@ void Machine::pause(Micros duration, bool all_shards) {
 
 void Machine::take_packet(chain::Side side, const Buffer& packet) {
   Direction direction = side == chain::Side::kInside ? Direction::kForward : Direction::kReverse;
-  Thread& thread = threads_[shard_of(packet, direction, threads_.size())];
+  Thread& thread = threads_[Sharding(threads_.size()).of_packet(packet, direction)];
   thread.post([this, &thread, side, packet] { from_side(thread, side, packet); });
 }
 

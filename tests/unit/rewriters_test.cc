@@ -351,7 +351,7 @@ TEST(Rewriter, ALoweredCapacityIsReachedAsNewFlowsCome) {
 TEST(Rewriter, APortFromARangeKeepsItsShardAndAFixedOneServesAll) {
   Partition state;
   Gateway gateway(state);
-  gateway.rewriter.shards = 5;
+  gateway.rewriter.sharding = Sharding(5);
   for (unsigned flow = 0; flow < 100; flow++) {
     Be16 port = Be16::of(source_of(gateway.send(0, datagram(flow))).port);
     ASSERT_EQ(shard_of_port(port, 5), shard_of_port(Be16::of(1000 + flow), 5));
@@ -360,6 +360,21 @@ TEST(Rewriter, APortFromARangeKeepsItsShardAndAFixedOneServesAll) {
   gateway.patterns[0].pattern.source_ports = {7, 7};
   for (uint16_t port = 100; port < 120; port++)
     EXPECT_EQ(gateway.send(0, udp_packet({kInside.host, port}, {kFtp.host, port})).size(), 31);
+}
+
+TEST(Rewriter, HandsOutNoServicePortAndServesAHostThatSendsFromOne) {
+  Partition state;
+  Gateway gateway(state);
+  Sharding& sharding = gateway.rewriter.sharding = Sharding(3);
+  gateway.mapper.routes.pop_back();
+  gateway.patterns[0].pattern.source_ports = {1000, 1999};
+  sharding.add_services({1000, 1499});
+  for (uint16_t port = 1450; port < 1550; port++) {
+    End seen = source_of(gateway.send(0, udp_packet({kInside.host, port}, {kFtp.host, 53})));
+    EXPECT_GE(seen.port, 1500);
+    EXPECT_EQ(sharding.of_ports(Be16::of(seen.port), Be16::of(53)),
+              sharding.of_ports(Be16::of(port), Be16::of(53)));
+  }
 }
 
 }  // namespace

@@ -110,6 +110,7 @@ def _node(chain: Chain, node: NodeFacts, port: int) -> str:
         f"node :: {'RollbackNode' if rollback else 'ChainNode'}",
         [f"CHAIN {chain.name}", f"NODE {node.name}", f"FUNCTIONS {functions}"],
         ["INSIDE inside", "OUTSIDE outside", *([f"SHARDS {chain.shards}"] if chain.shards > 1 else [])],
+        [f"SERVICE_PORTS {' '.join(services)}"] if (services := chain.needs.service_ports) else [],
         [f"ETHER {ether}", f"IP {node.fabric_ip}", f"PORT {port}", f"MTU {_fabric_mtu(chain, node)}"],
         [f"DETECT {chain.protection.detect_ms}", f'EVENTS "{EVENTS_FILE}"', *key],
         [f"LOG_LIMIT {chain.protection.log_limit_mib}"] if rollback else [],

@@ -1,5 +1,6 @@
 """What a chain file may say. docs/chain-files.md is the reference."""
 
+from dataclasses import replace
 from ipaddress import IPv4Address
 from typing import Annotated, Any, Literal, Self
 
@@ -26,7 +27,9 @@ from flowkeel.chain.functions.firewall import Firewall as Firewall
 from flowkeel.chain.functions.monitor import Monitor as Monitor
 from flowkeel.chain.functions.nat import Nat as Nat
 from flowkeel.chain.functions.own import ClickFunction as ClickFunction
+from flowkeel.chain.ports import Ports, merged
 from flowkeel.chain.sides import Route as Route
+from flowkeel.chain.ports import Ports, merged
 from flowkeel.chain.sides import Side as Side
 from flowkeel.hosts import HOST_KINDS, HostKind
 from flowkeel.names import MAX_NODES, MAX_SHARDS
@@ -107,6 +110,7 @@ class Chain(Model):
     fabric: Fabric = Fabric()
     nodes: Annotated[tuple[Name, ...], Field(max_length=MAX_NODES)] = ()
     shards: Parallelism = 1
+    service_ports: Annotated[tuple[Ports, ...], one_or_many, Field(max_length=1024)] = ()
     threads: Annotated[dict[Name, Parallelism], Field(max_length=MAX_NODES)] = Field(default_factory=dict)
     host: HostKind | None = None
     hosts: Annotated[dict[Name, HostKind], Field(max_length=MAX_NODES)] = Field(default_factory=dict)
@@ -134,7 +138,10 @@ class Chain(Model):
     @property
     def needs(self) -> Needs:
         """What the functions, taken together, need of the gateways and the node."""
-        return sum((f.needs(self) for f in self.functions if isinstance(f, Builtin)), Needs())
+        needs = sum((f.needs(self) for f in self.functions if isinstance(f, Builtin)), Needs())
+        # With one shard no port can send a flow astray, and the functions' ports are free to change live.
+        gathered = needs.service_ports if self.shards > 1 else ()
+        return replace(needs, service_ports=merged(self.service_ports + gathered))
 
     def files(self) -> dict[Location, str]:
         """The paths that the chain names, by the key that names each."""

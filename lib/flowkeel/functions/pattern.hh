@@ -39,13 +39,14 @@ struct Pattern {
   uint8_t reply_output = 0;
 
   // What `flow` becomes: the first candidate that is_free() accepts. A search of the ports begins start() places
-  // into their range. It keeps to the shard of the flow's own port.
+  // into their range. It keeps to the flow's shard, and passes over service ports.
   template <class Start, class IsFree>
-  std::optional<FlowKey> apply(const FlowKey& flow, unsigned shards, Start start, IsFree is_free) const;
+  std::optional<FlowKey> apply(const FlowKey& flow, const Sharding& sharding, Start start,
+                               IsFree is_free) const;
 };
 
 template <class Start, class IsFree>
-std::optional<FlowKey> Pattern::apply(const FlowKey& flow, unsigned shards, Start start,
+std::optional<FlowKey> Pattern::apply(const FlowKey& flow, const Sharding& sharding, Start start,
                                       IsFree is_free) const {
   Ipv4 source = flow.source();
   if (!sources.empty()) source = sources[hash_key(source.raw, 0) % sources.size()];
@@ -53,17 +54,17 @@ std::optional<FlowKey> Pattern::apply(const FlowKey& flow, unsigned shards, Star
   Be16 peer_port = destination_port ? Be16::of(*destination_port) : flow.destination_port();
 
   FlowKey to;
-  unsigned shard = shard_of_port(flow.source_port(), shards);
+  unsigned shard = sharding.of_flow(flow);
   auto takes = [&](uint16_t port) {
     to = FlowKey::of(source, Be16::of(port), peer, peer_port, flow.protocol());
-    return shard_of_port(Be16::of(port), shards) == shard && is_free(to);
+    return sharding.may_hand_out(Be16::of(port), shard) && is_free(to);
   };
 
   uint16_t own = flow.source_port().value();
   PortRange range = source_ports.value_or(PortRange{own, own});
   if (port_choice == PortChoice::kPreserve && range.contains(own) && takes(own)) return to;
 
-  uint32_t tries = kPortTries * shards;
+  uint32_t tries = kPortTries * sharding.count();
   // Neighbouring ports are taken together, so in a large range most tries jump. A small one is searched whole.
   uint32_t walk = range.size() <= tries                    ? range.size()
                   : port_choice == PortChoice::kSequential ? tries / 2

@@ -24,7 +24,7 @@ Drop Translator::create(unsigned input, const Flow& flow, Entry& created) {
   if (flow.kind == Flow::kTcp && !TcpProgress::opens(flow.tcp_flags)) return Drop::kNoFlow;
   auto reply_key = [&](const FlowKey& to) { return match_key(style, to.reversed(), 1); };
   auto to = inputs[input].apply(
-      flow.key, shards, [&] { return dice_.roll(); },
+      flow.key, sharding, [&] { return dice_.roll(); },
       [&](const FlowKey& candidate) { return !mappings.look_up(reply_key(candidate)); });
   if (!to) return Drop::kNoPort;
   Mapping mapping;

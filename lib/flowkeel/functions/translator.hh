@@ -39,7 +39,7 @@ class Translator {
   Style style = Style::kEndpoint;
   std::vector<Pattern> inputs;
   Timeouts timeouts;
-  unsigned shards = 1;  // a new source port is always of the same shard as the old
+  Sharding sharding;
   Table<Mapping, 2> mappings;
 
   explicit Translator(uint64_t seed = random_seed()) : dice_(seed) {}

@@ -37,7 +37,9 @@ class Mapper {
 
   // Writes nothing, so that a flow which is refused later on leaves no trace.
   template <class IsFree>
-  std::optional<Choice> choose(const FlowKey& flow, unsigned shards, Dice& dice, IsFree is_free) const {
+  std::optional<Choice> choose(const FlowKey& flow, const Sharding& sharding, Dice& dice,
+                               IsFree is_free) const {
+    const Sharding whole;
     size_t first = first_route(flow.source());
     for (size_t tried = 0; tried < (ring_.empty() ? routes.size() : 1); tried++) {
       size_t route = (first + tried) % routes.size();
@@ -45,7 +47,8 @@ class Mapper {
       // A rewriter's shards share its table, so a fixed port can serve them all.
       bool fixed = shared.pattern.source_ports.value_or(PortRange{0, 0}).size() == 1;
       auto start = [&]() -> uint64_t { return shared.sequential() ? shared.next_port.get() : dice.roll(); };
-      if (auto to = shared.pattern.apply(flow, fixed ? 1 : shards, start, is_free)) return Choice{route, *to};
+      if (auto to = shared.pattern.apply(flow, fixed ? whole : sharding, start, is_free))
+        return Choice{route, *to};
     }
     return std::nullopt;
   }

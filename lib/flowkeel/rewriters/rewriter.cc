@@ -55,7 +55,7 @@ Drop Rewriter::create(unsigned input, const FlowKey& flow, Entry& created) {
     // A ping has no destination port for a pattern to set.
     return FlowKey::of(to.destination(), {}, to.source(), to.source_port(), ip::kIcmp).tagged(1);
   };
-  auto choice = mapper->choose(flow, shards, dice_,
+  auto choice = mapper->choose(flow, sharding, dice_,
                                [&](const FlowKey& to) { return !mappings.look_up(reply_key(to)); });
   if (choice && (limit == nullptr || limit->make_room())) {
     Mapping mapping;

@@ -81,7 +81,7 @@ class Rewriter {
   Timeouts timeouts;
   std::optional<Millis> streaming_timeout;
   Guarantees guarantees;
-  unsigned shards = 1;
+  Sharding sharding;
   FlowLimit* limit = nullptr;
   Table<Mapping, 2> mappings;
   Table<EditedStream> streams;  // allocated only if a helper edits this rewriter's connections

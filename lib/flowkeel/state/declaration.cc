@@ -47,7 +47,7 @@ void State::open(const void* router, std::string element) {
   std::erase(registry().states, this);
   registry().states.push_back(this);
   for (const Claim* claim : registry().claims) {
-    if (claim->router_ == router && claim->covers(element_)) shards_ = claim->shards_;
+    if (claim->router_ == router && claim->covers(element_)) sharding_ = claim->sharding_;
   }
 }
 
@@ -68,8 +68,8 @@ bool State::perform(Input& input, Bytes argument) {
   return true;
 }
 
-Claim::Claim(const void* router, std::string function, unsigned shards)
-    : router_(router), function_(std::move(function)), shards_(shards) {
+Claim::Claim(const void* router, std::string function, Sharding sharding)
+    : router_(router), function_(std::move(function)), sharding_(std::move(sharding)) {
   std::lock_guard lock(registry().mutex);
   registry().claims.push_back(this);
 }

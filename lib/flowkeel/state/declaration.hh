@@ -40,8 +40,9 @@ class State {
 
   // Call from configure(). `router` tells apart graphs that share a process.
   void open(const void* router, std::string element);
-  // Into how many shards the chain divides its flows. Known once open() has been called.
-  unsigned shards() const { return shards_; }
+  // How the chain divides its flows, and into how many shards. Known once open() has been called.
+  const Sharding& sharding() const { return sharding_; }
+  unsigned shards() const { return sharding_.count(); }
 
   // One object for all shards, whose transactions then take turns. It must live as long as this State.
   void declare(std::string field, Object& object) { add(std::move(field), object, kShared); }
@@ -94,7 +95,7 @@ class State {
   std::recursive_mutex* mutex_ = nullptr;
   const void* router_ = nullptr;
   std::string element_;
-  unsigned shards_ = 1;
+  Sharding sharding_;
   std::vector<Field> fields_;
   std::vector<std::pair<std::string, Input*>> inputs_;
   Sequencer* sequencer_ = nullptr;
@@ -105,7 +106,7 @@ class State {
 // made before they are configured, and taken up afterwards.
 class Claim {
  public:
-  Claim(const void* router, std::string function, unsigned shards);
+  Claim(const void* router, std::string function, Sharding sharding);
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
   ~Claim();
@@ -132,7 +133,7 @@ class Claim {
 
   const void* router_;
   std::string function_;
-  unsigned shards_;
+  Sharding sharding_;
 };
 
 }  // namespace flowkeel

@@ -11,6 +11,8 @@
 namespace flowkeel {
 
 inline constexpr uint32_t kLargestTable = 1 << 27;
+// As a timeout: the entry never expires.
+inline constexpr Millis kUntilErased = 0x7fffffff;
 
 // Why an entry begins or ends.
 enum class Turnover : uint8_t { kInserted, kExpired, kErased };
@@ -142,7 +144,7 @@ class Table : public Object {
     if (!partition().writable()) return;
     Slot& slot = *entry.slot_;
     slot.record = record;
-    slot.timeout = std::min(timeout, kLongestTimeout);
+    slot.timeout = timeout == kUntilErased ? timeout : std::min(timeout, kLongestTimeout);
     slot.seen = slot.seen_logged = partition().now();
     slot.written = partition().note_write();
     mark_changed(slot);
