@@ -144,7 +144,7 @@ def test_a_users_package_is_shipped_and_protected_only_once_its_state_is_waived(
     for name, waive in (("mine", "Halve"), ("strict", "")):
         function = f"click: mine.click, packages: [mine.uo], waive: [{waive}]"
         (tmp_path / f"{name}.yaml").write_text(text.replace("type: monitor", function))
-    lab = start_lab(tmp_path / "mine.yaml", spares=0, click=None)
+    lab = start_lab(tmp_path / "mine.yaml", spares=0, click=None, profile=None)
 
     assert ":: Halve may hold state that is not declared" in command(
         lab, "apply", tmp_path / "strict.yaml", status=1
