@@ -116,6 +116,9 @@ def _trace(problem: Problem, source: ChainFile, graph: Graph) -> Problem:
     originals = {source.bundle.shipped_path(n): str(source.path.parent / n) for n in source.bundle.files}
     # The innermost place is the one to mend: a rule's line, not that of the element that read it.
     inner = _SHIPPED_PLACE.search(str(problem))
+    for path, conversion in source.conversions.items():
+        if inner and inner["file"] == source.bundle.shipped_path(path):
+            return conversion.locate(int(inner["line"]), inner["message"])
     if inner and inner["file"] in originals:
         return Problem(inner["message"], originals[inner["file"]], int(inner["line"]))
     if problem.file == GRAPH_FILE and problem.line and problem.line <= len(graph.origins):

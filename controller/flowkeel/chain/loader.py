@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,8 +13,11 @@ from flowkeel.chain.document import Document, parse_document
 from flowkeel.chain.explain import explain
 from flowkeel.chain.fields import Location
 from flowkeel.chain.graph_text import defines_class
+from flowkeel.chain.imports import import_rules
 from flowkeel.chain.model import Chain
 from flowkeel.errors import InputError, Problem
+from flowkeel.rules.convert import Conversion
+from flowkeel.rules.sources import Source
 
 MAX_CHAIN_FILE_BYTES = 1 << 20
 
@@ -24,6 +27,12 @@ class ChainFile:
     path: Path
     document: Document
     bundle: Bundle
+    conversions: dict[str, Conversion] = field(default_factory=dict)
+    """The rule files that the bundle holds in Flowkeel's format, by their path."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"{path}: {note}" for path, each in self.conversions.items() for note in each.report.notes]
 
     def invalid(self, problems: list[Problem]) -> InputError:
         return _invalid(self.path, problems)
@@ -52,12 +61,16 @@ def load_chain(path: Path) -> ChainFile:
             problems.extend(error.problems)
     if not problems:
         problems += _add_libraries(path, chain, document, files)
+    try:
+        conversions = {} if problems else import_rules(chain, files, path.parent, document.problem)
+    except InputError as error:
+        problems += error.problems
     if sum(map(len, files.values())) > MAX_BUNDLE_BYTES:
         message = f"the chain's files are larger than {MAX_BUNDLE_BYTES >> 20} MiB together"
         problems.append(document.problem(("functions",), message))
     if problems:
         raise _invalid(path, problems)
-    return ChainFile(path, document, Bundle(chain, files))
+    return ChainFile(path, document, Bundle(chain, files), conversions)
 
 
 def _add_libraries(path: Path, chain: Chain, document: Document, files: dict[str, bytes]) -> list[Problem]:
@@ -90,6 +103,11 @@ def _add_libraries(path: Path, chain: Chain, document: Document, files: dict[str
 def _read_named(path: Path, location: Location, package: bool) -> bytes:
     content = _read(path, MAX_BUNDLE_BYTES)
     if package:
+        return content
+    if (
+        location[-1:] in (("rules",), ("rules6",), ("ipsets",))
+        and Source.decode(str(path), content).format != "native"
+    ):
         return content
     text = _decode(content, path)
     if "click" in location and not defines_class(text, "Function"):

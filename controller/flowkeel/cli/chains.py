@@ -36,7 +36,8 @@ def validate(
             raise InputError("Click and FastClick cannot check a graph without opening its devices")
         check_graph_file(file, find_host())
     else:
-        warnings = check_on_its_hosts(load_chain(file), click or [])
+        source = load_chain(file)
+        warnings = [*source.warnings, *check_on_its_hosts(source, click or [])]
     if as_json:
         print_json({"file": str(file), "valid": True} | ({"warnings": warnings} if warnings else {}))
     else:
@@ -106,6 +107,7 @@ def apply(
     else:
         print(f"{applied.chain.name} {'is' if applied.result == 'unchanged' else 'was'} {applied.result}")
         print_chain(applied.chain)
+        print_findings([], source.warnings)
     if applied.chain.undeclared or (applied.result != "unchanged" and not applied.chain.ready):
         raise typer.Exit(1)
 

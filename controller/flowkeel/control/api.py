@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from flowkeel import errors, schema
 from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, MAX_LIBRARIES, Bundle
 from flowkeel.chain.explain import explain
+from flowkeel.chain.imports import import_rules
 from flowkeel.chain.model import Chain
 from flowkeel.control.operations import Operations
 from flowkeel.control.service import Service
@@ -153,7 +154,9 @@ def _bundle(name: str, body: schema.ApplyRequest) -> Bundle:
         raise errors.InputError(f"the chain's files are larger than {MAX_BUNDLE_BYTES >> 20} MiB together")
     if len(bundle.libraries) > MAX_LIBRARIES:
         raise errors.InputError(f"the functions require more than {MAX_LIBRARIES} libraries")
-    return bundle
+    files = dict(body.files)
+    import_rules(chain, files, None, lambda _, message: errors.Problem(message))
+    return Bundle(chain, files)
 
 
 def _document_errors(app: APIFlask) -> None:

@@ -1,12 +1,36 @@
 """`type: firewall`."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from flowkeel.chain.fields import Capacity, FilePath, Location
+from pydantic import AfterValidator, Field
+
+from flowkeel.chain.fields import Capacity, FilePath, Location, Model, one_or_many
 from flowkeel.chain.functions.base import Builtin, Rows, Timeouts, keywords
+from flowkeel.rules.interfaces import Binding
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
+
+IMPORT_KEYS = ("rules6", "ipsets", "hook", "interfaces", "waive")
+"""Those that say how to convert iptables or nftables rules."""
+
+
+def _bindings(side: str) -> AfterValidator:
+    def check(texts: tuple[str, ...]) -> tuple[str, ...]:
+        for text in texts:
+            Binding.parse(side, text)
+        return texts
+
+    return AfterValidator(check)
+
+
+Words = Annotated[tuple[str, ...], one_or_many, Field(max_length=1024)]
+
+
+class Interfaces(Model):
+    inside: Annotated[Words, _bindings("inside")] = ()
+    outside: Annotated[Words, _bindings("outside")] = ()
+    absent: Annotated[Words, _bindings("absent")] = ()
 
 
 class Firewall(Builtin):
@@ -14,12 +38,23 @@ class Firewall(Builtin):
 
     type: Literal["firewall"]
     rules: FilePath
+    rules6: FilePath | None = None
+    ipsets: FilePath | None = None
+    hook: Literal["forward", "input"] = "forward"
+    interfaces: Interfaces = Interfaces()
+    waive: Words = ()
     capacity: Capacity | None = None
     timeouts: Timeouts = Timeouts()
+
+    @property
+    def rule_files(self) -> dict[str, str]:
+        """The files that make the policy, by their keys."""
+        paths = {"rules": self.rules, "rules6": self.rules6, "ipsets": self.ipsets}
+        return {key: path for key, path in paths.items() if path}
 
     def arguments(self, bundle: "Bundle") -> Rows:
         rules = f'RULES "{bundle.shipped_path(self.rules)}"'
         return [[rules, *keywords(CAPACITY=self.capacity)], self.timeouts.arguments()]
 
     def files(self) -> dict[Location, str]:
-        return {("rules",): self.rules}
+        return {(key,): path for key, path in self.rule_files.items()}
