@@ -24,8 +24,11 @@ std::string read_file(const String& path, size_t most, std::string& contents) {
     return "nothing was written to it within a second";
   }
   fcntl(fd, F_SETFL, 0);
-  contents.resize(most + 1);
-  contents.resize(std::fread(contents.data(), 1, contents.size(), file));
+  contents.clear();
+  std::array<char, 1 << 16> block;
+  while (contents.size() <= most && std::feof(file) == 0 && std::ferror(file) == 0) {
+    contents.append(block.data(), std::fread(block.data(), 1, block.size(), file));
+  }
   std::string fault = std::ferror(file) != 0 ? strerror(errno) : "";
   std::fclose(file);
   return contents.size() > most ? "it is longer than " + std::to_string(most) + " bytes" : fault;

@@ -41,6 +41,8 @@ class FunctionElement : public ListElement {
   virtual void process(size_t part, int port, std::span<Work> batch) = 0;
   // For process(), which may put another packet in its place, or null if it drops it.
   Packet*& packet_of(const Work& work);
+  // For a packet that process() has dropped itself, with another put in its place.
+  void count_drop(Drop reason) { _scratch[part()].drops.count(reason); }
   DropCounters all_drops() const;
 
   State _state;

@@ -228,7 +228,7 @@ def test_gateway_resolves_answers_and_forwards(host):
         ("Firewall(absent.rules)", "absent.rules: No such file"),
         ("Firewall(/dev/null)", "/dev/null:1: there are no rules"),
         ("Firewall(.)", "Is a directory"),
-        ("Firewall(/dev/zero)", "longer than 1048576 bytes"),
+        ("Firewall(/dev/zero)", "longer than 67108864 bytes"),
         ("Firewall(bad.rules)", "bad.rules:3: found '99999', expected a port"),
         ("Firewall(RULE accept, RULE allow)", "RULE 'allow': found 'allow'"),
         ("Firewall(RULE accept, CAPACITY 0)", "CAPACITY"),

@@ -2,7 +2,7 @@
 #include "elements/bench/loadgenerator.hh"
 #include "elements/chain/chainnode.hh"
 #include "elements/chain/virtualgateway.hh"
-#include "elements/functions/firewall.hh"
+#include "elements/firewall/firewall.hh"
 #include "elements/functions/monitor.hh"
 #include "elements/functions/nat.hh"
 #include "elements/hotswap/hotswap.hh"

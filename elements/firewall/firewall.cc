@@ -1,0 +1,149 @@
+#include "elements/firewall/firewall.hh"
+
+#include <click/confparse.hh>
+
+#include <flowkeel/policy/reader.hh>
+
+#include <sched.h>
+
+namespace flowkeel {
+
+int Firewall::configure(Vector<String>& conf, ErrorHandler* errh) {
+  FirewallRecipe recipe;
+  if (recipe.read(conf, this, errh) < 0) return -1;
+  _capacity = recipe.capacity;
+  _capacity6 = recipe.capacity6;
+  _ethernet = recipe.ethernet;
+  _reassembles = true;
+  size_t shards = open_state(true);
+  if (std::string fault = install(recipe, shards); !fault.empty()) return errh->error("%s", fault.c_str());
+  for (size_t shard = 0; shard < shards; shard++) {
+    auto clock = [] { return Timestamp::recent_steady().nsecval(); };
+    auto& core = *_cores.emplace_back(std::make_unique<firewall::ConnectionFilter>(_current, shard, clock));
+    _state.declare("connections", core.connections, shard);
+    if (_capacity6 != 0) _state.declare("connections6", core.connections6, shard);
+  }
+  return 0;
+}
+
+bool Firewall::allocate(size_t part, uint32_t capacity) {
+  uint32_t capacity6 = (_capacity6 + _cores.size() - 1) / _cores.size();
+  return _cores[part]->connections.allocate(capacity) &&
+         (capacity6 == 0 || _cores[part]->connections6.allocate(capacity6));
+}
+
+void Firewall::process(size_t part, int port, std::span<Work> batch) {
+  firewall::ConnectionFilter& core = *_cores[part];
+  core.process(Direction(port), batch);
+  for (const auto& [cause, datagram] : core.answers) send_back(port, batch[cause], datagram);
+}
+
+// Puts the answer in the place of the packet that was rejected.
+void Firewall::send_back(int port, Work& work, Bytes answer) {
+  WritablePacket* packet = Packet::make(Packet::default_headroom, answer.data(), answer.size(), 0);
+  if (packet == nullptr) return;
+  Packet*& cause = packet_of(work);
+  packet->copy_annotations(cause);
+  work.ip = packet->data();
+  work.size = answer.size();
+  packet->set_network_header(work.ip, is_ipv6(answer) ? ip6::kSize : ip::kSize);
+  if (!is_ipv6(answer)) packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));
+  std::exchange(cause, packet)->kill();
+  count_drop(std::exchange(work.drop, Drop::kNone));
+  work.output = 1 - port;
+}
+
+std::string Firewall::install(const FirewallRecipe& recipe, size_t shards) {
+  try {
+    _current.install(recipe.make(shards, _current.regime().get()));
+    return {};
+  } catch (const policy::Error& error) {
+    return error.what();
+  } catch (const std::bad_alloc&) {
+    return "not enough memory for the rules";
+  }
+}
+
+int Firewall::reload(const String& text, ErrorHandler* errh) {
+  constexpr uint32_t kFewSteps = 4096;  // whose counters are quickly carried over
+  if (reload_status() == "pending") return errh->error("the last reload is still pending");
+  Vector<String> conf;
+  cp_argvec(text, conf);
+  FirewallRecipe recipe;
+  if (recipe.read(conf, this, errh) < 0) return -1;
+  for (auto [keyword, same] : {std::pair{"CAPACITY", recipe.capacity == _capacity},
+                               {"CAPACITY6", recipe.capacity6 == _capacity6},
+                               {"ETHERNET", recipe.ethernet == _ethernet}}) {
+    if (!same) return errh->error("%s cannot be changed by a reload", keyword);
+  }
+  if (recipe.is_small() && _current.regime()->program.steps() <= kFewSteps) {
+    if (std::string fault = install(recipe, _cores.size()); !fault.empty())
+      return errh->error("%s", fault.c_str());
+    _reload = {};
+    return 0;
+  }
+  try {
+    _reload = std::async(std::launch::async, [this, recipe = std::move(recipe)] {
+      // The forwarding thread that started this one may be pinned, and needs its processor.
+      cpu_set_t any;
+      std::memset(&any, 0xff, sizeof any);
+      sched_setaffinity(0, sizeof any, &any);
+      return install(recipe, _cores.size());
+    });
+  } catch (const std::system_error& error) {
+    return errh->error("cannot start a thread to load the rules: %s", error.what());
+  }
+  return 0;
+}
+
+std::string Firewall::reload_status() const {
+  if (!_reload.valid()) return "done";
+  if (_reload.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return "pending";
+  return _reload.get().empty() ? "done" : "failed: " + _reload.get();
+}
+
+std::string Firewall::connections() const {
+  std::string text;
+  auto add = [&](const auto& connection) {
+    text += to_string(connection.flow);
+    if (firewall::Vlans vlans = connection.vlans()) {
+      text +=
+          " vlan " + std::to_string(vlans & 0xfff) + (vlans > 0xfff ? "." + std::to_string(vlans >> 12) : "");
+    }
+    text += "\n";
+  };
+  for (const auto& core : _cores) {
+    core->connections.for_each(add);
+    core->connections6.for_each(add);
+  }
+  return text;
+}
+
+int Firewall::read_counters(int, String& text, Element* element, const Handler*, ErrorHandler* errh) {
+  uint32_t first = 1;
+  if (Args(element, errh).push_back_words(text).read_p("FIRST", first).complete() < 0) return -1;
+  std::string json = static_cast<Firewall*>(element)->_current.regime()->counters(first);
+  text = String(json.data(), json.size());
+  return 0;
+}
+
+void Firewall::add_handlers() {
+  FunctionElement::add_handlers();
+  add_reader<Firewall, &Firewall::count>("count");
+  add_reader<Firewall, &Firewall::memory>("memory");
+  add_reader<Firewall, &Firewall::evictions>("evictions");
+  add_reader<Firewall, &Firewall::connections>("connections");
+  add_reader<Firewall, &Firewall::policy>("policy");
+  add_reader<Firewall, &Firewall::reload_status>("reload_status");
+  set_handler("counters", Handler::f_read | Handler::f_read_param, read_counters);
+  add_write_handler(
+      "reload",
+      [](const String& text, Element* element, void*, ErrorHandler* errh) {
+        return static_cast<Firewall*>(element)->reload(text, errh);
+      },
+      0);
+}
+
+EXPORT_ELEMENT(Firewall)
+
+}  // namespace flowkeel

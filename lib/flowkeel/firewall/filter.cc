@@ -1,0 +1,67 @@
+#include <flowkeel/firewall/passage.hh>
+
+namespace flowkeel::firewall {
+
+ConnectionFilter::ConnectionFilter(const CurrentRegime& current, size_t shard, std::function<int64_t()> clock)
+    : current_(current), shard_(shard) {
+  judge_.clock = std::move(clock);
+  answers.reserve(kBatch);
+}
+
+void ConnectionFilter::begin_era() {
+  // A hot-swap hands tables on with their soft state, so no two filters may use one number.
+  static std::atomic<Era> eras = 0;
+  bool was_strict = judge_.regime() != nullptr && judge_.regime()->settings.strict;
+  judge_.follow(current_.regime(), shard_);
+  // The number below stands for a connection whose windows are good, and that must be judged again.
+  era_ = eras += 2;
+  if (connections.resumed || connections6.resumed || !was_strict) windows_since_ = era_ - 1;
+  connections.resumed = connections6.resumed = false;
+}
+
+// As for_each_flow() does, with keys that are completed before they are hashed.
+template <class Key>
+void ConnectionFilter::run(Connections<Key>& table, Direction direction, std::span<Work> part) {
+  std::array<Message, kBatch> messages;
+  for (Work& work : part) {
+    BasicFlow<Key>& flow = work.flow_of<Key>();
+    work.output = index(direction);
+    work.drop = parse_flow({work.ip, work.size}, flow);
+    if (work.drop == Drop::kNone && table.capacity() == 0) work.drop = Drop::kUnsupported;
+    if (work.drop != Drop::kNone) [[unlikely]]
+      continue;
+    Message& message = messages[&work - part.data()];
+    if (flow.kind == Flow::kTcp) {
+      message.role = Role::kSegment;
+    } else if (flow.kind == Flow::kIcmpError || flow.key.protocol() == Key::kIcmp) [[unlikely]] {
+      message = read_message({work.ip, work.size}, flow);
+    }
+    if (vlans_ != nullptr) flow.key.rest |= uint64_t{vlans_[&work - batch_]} << kVlansAt;
+    work.hash = table.hash_of(oriented(flow.key, direction));
+    table.prefetch_bucket(work.hash);
+  }
+  if (table.capacity() == 0) return;
+  for (Work& work : part) table.prefetch_entry(work.hash);
+
+  Partition& partition = table.partition();
+  Stamp whole_batch = partition.take_stamp();
+  for (Work& work : part) {
+    if (work.drop == Drop::kNone) [[likely]]
+      work.drop = Passage<Key>(*this, table, direction, work, messages[&work - part.data()]).run();
+    work.stamp = partition.take_stamp();
+  }
+  partition.depend(whole_batch);
+}
+
+void ConnectionFilter::process(Direction direction, std::span<Work> batch, const Vlans* vlans) {
+  if (!current_.is(judge_.regime()) || connections.resumed) [[unlikely]]
+    begin_era();
+  answers.clear();
+  batch_ = batch.data();
+  vlans_ = vlans;
+  by_version(
+      batch, [&](std::span<Work> part) { run(connections, direction, part); },
+      [&](std::span<Work> part) { run(connections6, direction, part); });
+}
+
+}  // namespace flowkeel::firewall

@@ -1,0 +1,53 @@
+#include <flowkeel/firewall/messages.hh>
+
+namespace flowkeel::firewall {
+namespace {
+
+// A query's key has its identifier as the asker's port. The other port tells kinds apart, and is 0 for a ping. An
+// identifier of 0 would make a ping's two directions alike, so it is written another way.
+template <class Key>
+void set_query(Key& key, Be16 identifier, uint8_t kind, bool from_asker) {
+  uint32_t ports = identifier.raw == 0 ? 0xffff | Be16::of(256 + kind).raw << 16
+                                       : identifier.raw | Be16::of(kind).raw << 16;
+  key.rest = key.rest >> 32 << 32 | (from_asker ? ports : std::rotl(ports, 16));
+}
+
+template <class Key>
+Message query(Bytes packet, BasicFlow<Key>& flow, uint8_t kind, bool asks) {
+  set_query(flow.key, load<Be16>(&packet[flow.transport + icmp::kIdentifier]), kind, asks);
+  return {asks ? Role::kRequest : Role::kResponse, kind != 0};
+}
+
+template <class Key>
+Message ping_or_error(Bytes packet, BasicFlow<Key>& flow) {
+  if (flow.kind != Flow::kIcmpError) return query(packet, flow, 0, flow.kind == Flow::kEcho);
+  if (flow.key.protocol() == Key::kIcmp && flow.key.ports() == 0) set_query(flow.key, {}, 0, false);
+  return {Role::kError};
+}
+
+}  // namespace
+
+Message read_message(Bytes packet, Flow& flow) {
+  constexpr uint8_t kTimestamp = 13, kAddressMaskReply = 18;
+  if (flow.kind != Flow::kOther) return ping_or_error(packet, flow);
+  Bytes message = packet.first(ip::length(packet.data())).subspan(flow.transport);
+  uint8_t type = message[0];
+  if (type >= kTimestamp && type <= kAddressMaskReply)
+    return query(packet, flow, (type - 1) | 1, type % 2 == 1);
+  bool quotes = type == icmp::kSourceQuench || type == icmp::kRedirect;
+  if (!quotes || parse_icmp_error(message, flow) != Drop::kNone) return {Role::kStray, true};
+  return {ping_or_error(packet, flow).role, true};
+}
+
+Message read_message(Bytes packet, Flow6& flow) {
+  constexpr uint8_t kListenerQuery = 130, kRedirect = 137, kNodeQuery = 139, kNodeReply = 140,
+                    kListenerReport = 143, kRouterDiscovery = 151;
+  if (flow.kind != Flow::kOther) return ping_or_error(packet, flow);
+  uint8_t type = packet[flow.transport];
+  if (type == kNodeQuery || type == kNodeReply) return query(packet, flow, kNodeQuery, type == kNodeQuery);
+  bool local = (type >= kListenerQuery && type < kRedirect) || type == kListenerReport ||
+               (type >= kRouterDiscovery && type <= kRouterDiscovery + 2);
+  return {local ? Role::kLinkLocal : Role::kStray, true};
+}
+
+}  // namespace flowkeel::firewall
