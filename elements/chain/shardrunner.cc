@@ -1,6 +1,7 @@
 #include "elements/chain/shardrunner.hh"
 
 #include "elements/chain/nodeelement.hh"
+#include "elements/common/ippacket.hh"
 
 #include <click/master.hh>
 
@@ -184,11 +185,8 @@ void ShardRunner::emit(chain::Side side, std::span<chain::Packet> packets) {
 }
 
 std::optional<chain::Packet> ShardRunner::make_packet(Bytes bytes) {
-  // The headroom takes an Ethernet header with a tag, and keeps the IP header aligned.
-  WritablePacket* packet = Packet::make(64, bytes.data(), bytes.size(), 0);
+  Packet* packet = make_ip_packet(bytes);
   if (packet == nullptr) return std::nullopt;
-  packet->set_network_header(packet->data(), ip::header_size(packet->data()));
-  packet->set_dst_ip_anno(IPAddress(load<uint32_t>(packet->data() + ip::kDestination)));
   return borrow(packet);
 }
 

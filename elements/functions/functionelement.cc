@@ -62,12 +62,23 @@ void FunctionElement::run_timer(Timer*) {
   Turn turn(*this);
   keep_time();
   _state.expire();
+  expire_fragments();
   _timer.schedule_after_msec(kExpiryIntervalMs);
 }
 
-// Takes up to kBatch packets off the list, and returns the rest.
+inline Bytes FunctionElement::ip_bytes(const Packet* packet) {
+  // Some of FastClick's sources leave the annotation unset rather than null.
+  const uint8_t* header = packet->network_header();
+  if (header < packet->data() || header > packet->end_data()) header = packet->data();
+  return {header, packet->end_data()};
+}
+
+// Takes up to kBatch packets off the list, and returns the rest. It stops short only at a fragment.
 inline Packet* FunctionElement::gather(Scratch& scratch, Packet* next, size_t& count) const {
   while (next != nullptr && count < kBatch) {
+    Bytes bytes = ip_bytes(next);
+    if (_reassembles && edge::is_fragment(bytes)) [[unlikely]]
+      break;
     Packet* packet = std::exchange(next, next->next());
     if (_rewrites && packet->shared()) [[unlikely]] {
       packet->set_next(nullptr);
@@ -76,12 +87,10 @@ inline Packet* FunctionElement::gather(Scratch& scratch, Packet* next, size_t& c
         scratch.drops.count(Drop::kNoMemory);
         continue;
       }
+      bytes = ip_bytes(packet);
     }
-    // Some of FastClick's sources leave the annotation unset rather than null.
-    const uint8_t* header = packet->network_header();
-    if (header < packet->data() || header > packet->end_data()) header = packet->data();
-    scratch.work[count].ip = const_cast<uint8_t*>(header);  // written only if `_rewrites`
-    scratch.work[count].size = packet->end_data() - header;
+    scratch.work[count].ip = const_cast<uint8_t*>(bytes.data());  // written only if `_rewrites`
+    scratch.work[count].size = bytes.size();
     scratch.packets[count++] = packet;
   }
   return next;
@@ -101,6 +110,19 @@ inline void FunctionElement::emit(Scratch& scratch, int port, const PacketList& 
   for (unsigned i = 0; i < list.count; i++) std::exchange(packet, packet->next())->kill();
 }
 
+// Acts on the function's verdict. True if the packet goes on.
+inline bool FunctionElement::settle(Scratch& scratch, const Work& work, Packet* packet) const {
+  if (work.drop != Drop::kNone) [[unlikely]] {
+    scratch.drops.count(work.drop);
+    if (packet != nullptr) packet->kill();
+    return false;
+  }
+  if (work.stamp != 0) raise_stamp(packet, work.stamp);
+  if (_sets_destination && !work.is_ipv6())
+    packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));
+  return true;
+}
+
 inline void FunctionElement::scatter(Scratch& scratch, size_t count) {
   // A downstream element may push back into this one, so nothing is sent until the scratch space is free.
   std::array<std::pair<uint8_t, Packet*>, kBatch> others;
@@ -110,14 +132,7 @@ inline void FunctionElement::scatter(Scratch& scratch, size_t count) {
   for (size_t i = 0; i < count; i++) {
     const Work& work = scratch.work[i];
     Packet* packet = scratch.packets[i];
-    if (work.drop != Drop::kNone) [[unlikely]] {
-      scratch.drops.count(work.drop);
-      if (packet != nullptr) packet->kill();
-      continue;
-    }
-    if (work.stamp != 0) raise_stamp(packet, work.stamp);
-    if (_sets_destination && !work.is_ipv6())
-      packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));
+    if (!settle(scratch, work, packet)) continue;
     if (list.count == 0) port = work.output;
     if (work.output == port) [[likely]] {
       list.append(packet);
@@ -145,8 +160,15 @@ void FunctionElement::receive(int port, Packet* first) {
   while (first != nullptr) {
     size_t count = 0;
     first = gather(scratch, first, count);
-    process(part(), port, {scratch.work.data(), count});
-    scatter(scratch, count);
+    if (count != 0) [[likely]] {
+      process(part(), port, {scratch.work.data(), count});
+      scatter(scratch, count);
+    }
+    if (first != nullptr && count < kBatch) [[unlikely]] {
+      Packet* fragment = std::exchange(first, first->next());
+      fragment->set_next(nullptr);
+      take_fragment(scratch, port, fragment);
+    }
   }
 }
 

@@ -7,6 +7,7 @@
 #include <click/error.hh>
 #include <click/timer.hh>
 
+#include <flowkeel/edge/reassembler.hh>
 #include <flowkeel/functions/function.hh>
 #include <flowkeel/functions/progress.hh>
 
@@ -44,6 +45,7 @@ class FunctionElement : public ListElement {
   // For a packet that process() has dropped itself, with another put in its place.
   void count_drop(Drop reason) { _scratch[part()].drops.count(reason); }
   DropCounters all_drops() const;
+  void receive(int port, Packet* first) override;
 
   State _state;
   uint32_t _capacity = kDefaultCapacity;
@@ -59,14 +61,20 @@ class FunctionElement : public ListElement {
   };
 
   size_t part() const { return _scratch.size() == 1 ? 0 : current_shard; }
-  void receive(int port, Packet* first) final;
+  static Bytes ip_bytes(const Packet* packet);
   Packet* gather(Scratch& scratch, Packet* next, size_t& count) const;
+  bool settle(Scratch& scratch, const Work& work, Packet* packet) const;
   void scatter(Scratch& scratch, size_t count);
   void emit(Scratch& scratch, int port, const PacketList& list);
   std::string drops() const { return all_drops().report(); }
 
+  void take_fragment(Scratch& scratch, int port, Packet* fragment);
+  void emit_in_pieces(Scratch& scratch, int port, Packet* packet, size_t largest);
+  void expire_fragments();
+
   Timer _timer;
-  std::vector<Scratch> _scratch;  // one for each part
+  std::vector<Scratch> _scratch;                   // one for each part
+  std::map<int, edge::Reassembler> _reassemblers;  // by input, from its first fragment
 };
 
 // A FunctionElement whose parts are each a `Core` from lib/.

@@ -69,6 +69,23 @@ def icmp(source, destination, kind, identifier=0, body=b"ping", *, code=0, **fie
     return ip(source, destination, protocol, _with_sum(message, 2, checksum(pseudo + message)), **fields)
 
 
+def fragments(packet, size, identification=1):
+    """Cuts a packet with no options or extension headers. Each piece has `size` bytes of its payload."""
+    six = packet[0] >> 4 == 6
+    header, payload, pieces = packet[: 40 if six else 20], packet[40 if six else 20 :], []
+    for at in range(0, len(payload), size):
+        data, more = payload[at : at + size], at + size < len(payload)
+        if six:
+            first = header[:4] + struct.pack("!HB", 8 + len(data), 44) + header[7:]
+            first += struct.pack("!BxHI", header[6], at | more, identification)
+        else:
+            first = header[:2] + struct.pack("!HHH", 20 + len(data), identification, at // 8 | more << 13)
+            first += header[8:10] + bytes(2) + header[12:]
+            first = _with_sum(first, 10, checksum(first))
+        pieces.append(first + data)
+    return pieces
+
+
 def mac(text):
     return bytes.fromhex(text.replace(":", ""))
 

@@ -64,18 +64,19 @@ def _address(network: str, number: int) -> IPv4Address:
 
 def _topology() -> Topology:
     def link(interface: str, network: str, number: int) -> Link:
-        return Link(interface, network, address=IPv4Interface((_address(network, number), 24)))
+        return Link(interface, network, addresses=(IPv4Interface((_address(network, number), 24)),))
 
     hosts = [
         Host(name, [link(network, network, number) for network in _NETWORKS], forwards=True)
         for name, number in _NUMBERS.items()
     ]
     hosts += [
-        Host(name, [link("eth0", network, _END_HOST)], _address(network, _VIRTUAL))
+        Host(name, [link("eth0", network, _END_HOST)], (_address(network, _VIRTUAL),))
         for name, network in (("client", "lan"), ("server", "wan"))
     ]
     no_controller = IPv4Address(0)
-    return Topology(hosts, [*_NUMBERS], _address("lan", _END_HOST), _address("wan", _END_HOST), no_controller)
+    client, server = ((_address(network, _END_HOST),) for network in ("lan", "wan"))
+    return Topology(hosts, [*_NUMBERS], client, server, no_controller)
 
 
 @contextmanager
@@ -92,8 +93,8 @@ def _network(directory: Path) -> Iterator[Lab]:
         started=start_time(holder.pid),
         own_user_namespace=rootless,
         chain="",
-        client=str(topology.client),
-        server=str(topology.server),
+        client=str(topology.client[0]),
+        server=str(topology.server[0]),
         nodes=topology.nodes,
         ports=topology.ports,
         fabric="sync",

@@ -123,11 +123,15 @@ def _fabric_mtu(chain: Chain, node: NodeFacts) -> int:
 
 
 def _gateway(chain: Chain, name: str, side: Side, node: NodeFacts) -> str:
+    needs = chain.needs
+    hairpins = [address for address in needs.hairpin if name == "outside" and not side.owns(address)]
     return _element(
         f"{name} :: VirtualGateway",
         *([f"ADDRESS {address}"] for address in side.address),
         [f"ETHER {virtual_ether(chain, name)}", f"PHYSICAL {node.ethers[side.interface]}"],
-        keywords(MTU=side.mtu, VLAN=side.vlan, GATEWAY=side.gateway),
+        keywords(MTU=side.mtu, VLAN=side.vlan) + [f"GATEWAY {hop}" for hop in side.gateway],
+        keywords(REASSEMBLE=needs.reassembly or None),
+        *([f"HAIRPIN {address}"] for address in hairpins),
         *([f"ROUTE {route.to} {route.via}"] for route in side.routes),
     )
 

@@ -2,19 +2,25 @@
 
 import re
 from collections.abc import Callable
-from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 from flowkeel.names import MAX_SHARDS, NAME, NAME_RULE
 
 SIDES = ("inside", "outside")
+LINK_LOCAL = IPv6Network("fe80::/64")
 
 # Names that the composed graph or the Click language already uses.
 _RESERVED = frozenset({"node", *SIDES, "input", "output", "elementclass", "require", "provide", "define"})
 
 Location = tuple[str | int, ...]
+IpAddress = IPv4Address | IPv6Address
+IpInterface = IPv4Interface | IPv6Interface
+IpNetwork = IPv4Network | IPv6Network
+_Notation = tuple[Callable[[str], object], str]
+"""How to parse a value, and an example of one."""
 
 
 class NestedError(ValueError):
@@ -34,11 +40,16 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _ipv4(parse: Callable[[str], object], example: str) -> BeforeValidator:
+def _ip(ipv4: _Notation, ipv6: _Notation | None = None) -> BeforeValidator:
     def check(value: object) -> object:
         text = str(value)
-        if isinstance(value, str) and text.count(":") > 1:
-            raise ValueError(f"{text} is an IPv6 address, and chains carry only IPv4 for now")
+        notation = ipv6 if text.count(":") > 1 else ipv4
+        if notation is None:
+            raise ValueError(f"{text} is an IPv6 address, and only IPv4 can be used here")
+        parse, example = notation
+        # Python takes any text for a zone.
+        if "%" in text:
+            raise ValueError(f"expected something like {example}, with no '%'")
         if "/" in example and "/" not in text:
             raise ValueError(f"{text} needs a prefix length, as in {example}")
         try:
@@ -49,16 +60,21 @@ def _ipv4(parse: Callable[[str], object], example: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-def _unicast(address: IPv4Address) -> IPv4Address:
+def _unicast(address: IpAddress) -> IpAddress:
     if address.is_multicast or address.is_unspecified or address.is_loopback or address.is_reserved:
         raise ValueError(f"{address} is not a unicast address")
+    if address.version == 6 and address.is_link_local and address not in LINK_LOCAL:
+        raise ValueError(f"{address} is not in {LINK_LOCAL}, as a link-local address must be")
     return address
 
 
-def _host_of_subnet(address: IPv4Interface) -> IPv4Interface:
+def _host_of_subnet(address: IpInterface) -> IpInterface:
     network = address.network
-    if network.prefixlen < 31 and address.ip in (network.network_address, network.broadcast_address):
-        raise ValueError(f"{address.ip} is the network or broadcast address of {network}")
+    if network.num_addresses > 2:
+        if address.version == 4 and address.ip in (network.network_address, network.broadcast_address):
+            raise ValueError(f"{address.ip} is the network or broadcast address of {network}")
+        if address.ip == network.network_address:
+            raise ValueError(f"{address.ip} is the anycast address of every router in {network}")
     _unicast(address.ip)
     return address
 
@@ -100,10 +116,21 @@ PciAddress = Annotated[
     str, _matching(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", "a PCI address is like 0000:03:00.0")
 ]
 DpdkArgument = Annotated[str, _matching(r"(?!--$)[!-~]{1,1024}", "give one word an item, and no '--'")]
-Address = Annotated[IPv4Address, _ipv4(IPv4Address, "198.18.1.1"), AfterValidator(_unicast)]
-Prefix = Annotated[IPv4Network, _ipv4(IPv4Network, "198.18.1.0/24")]
+_as_text = PlainSerializer(str, return_type=str, when_used="json")
+Address = Annotated[IPv4Address, _ip((IPv4Address, "198.18.1.1")), AfterValidator(_unicast)]
+AnyAddress = Annotated[
+    IpAddress,
+    _ip((IPv4Address, "198.18.1.1"), (IPv6Address, "fd00:1::1")),
+    AfterValidator(_unicast),
+    _as_text,
+]
+Prefix = Annotated[IPv4Network, _ip((IPv4Network, "198.18.1.0/24"))]
+AnyPrefix = Annotated[IpNetwork, _ip((IPv4Network, "198.18.1.0/24"), (IPv6Network, "fd00:1::/64")), _as_text]
 SubnetAddress = Annotated[
-    IPv4Interface, _ipv4(IPv4Interface, "198.18.1.254/24"), AfterValidator(_host_of_subnet)
+    IpInterface,
+    _ip((IPv4Interface, "198.18.1.254/24"), (IPv6Interface, "fd00:1::fe/64")),
+    AfterValidator(_host_of_subnet),
+    _as_text,
 ]
 PortRange = Annotated[str, AfterValidator(_port_range)]
 Capacity = Annotated[int, Field(ge=1, le=1 << 26)]

@@ -8,6 +8,7 @@ from pydantic import Field
 from pydantic import model_validator as validator
 
 from flowkeel.chain.fields import (
+    LINK_LOCAL,
     DpdkArgument,
     InterfaceName,
     Location,
@@ -29,7 +30,6 @@ from flowkeel.chain.functions.nat import Nat as Nat
 from flowkeel.chain.functions.own import ClickFunction as ClickFunction
 from flowkeel.chain.ports import Ports, merged
 from flowkeel.chain.sides import Route as Route
-from flowkeel.chain.ports import Ports, merged
 from flowkeel.chain.sides import Side as Side
 from flowkeel.hosts import HOST_KINDS, HostKind
 from flowkeel.names import MAX_NODES, MAX_SHARDS
@@ -115,6 +115,7 @@ class Chain(Model):
     host: HostKind | None = None
     hosts: Annotated[dict[Name, HostKind], Field(max_length=MAX_NODES)] = Field(default_factory=dict)
     io: Io = Io()
+    reassemble: bool = False
 
     @property
     def interfaces(self) -> list[str]:
@@ -138,7 +139,8 @@ class Chain(Model):
     @property
     def needs(self) -> Needs:
         """What the functions, taken together, need of the gateways and the node."""
-        needs = sum((f.needs(self) for f in self.functions if isinstance(f, Builtin)), Needs())
+        asked = Needs(reassembly=self.reassemble)
+        needs = sum((f.needs(self) for f in self.functions if isinstance(f, Builtin)), asked)
         # With one shard no port can send a flow astray, and the functions' ports are free to change live.
         gathered = needs.service_ports if self.shards > 1 else ()
         return replace(needs, service_ports=merged(self.service_ports + gathered))
@@ -218,8 +220,12 @@ class Chain(Model):
                 raise NestedError(f"{side.interface} is the fabric's interface", name, "interface")
         for index, outer in enumerate(self.outside.address):
             for inner in self.inside.address:
-                if outer.network.overlaps(inner.network):
+                if (outer.ip in inner.network or inner.ip in outer.network) and outer.ip not in LINK_LOCAL:
                     raise NestedError(f"overlaps the inside's {inner.network}", "outside", "address", index)
+        # Only a function of the user's own could translate.
+        translates = not all(isinstance(function, Builtin) for function in self.functions)
+        if self.inside.versions.isdisjoint(self.outside.versions) and not translates:
+            raise NestedError("the sides share no IP version, so nothing could pass", "outside", "address")
         return self
 
     @validator(mode="after")

@@ -46,6 +46,9 @@ def up(
     profile: ProfileOption = None,
     spares: Annotated[int, typer.Option(min=0, max=32, help="Nodes beyond those that the chain needs.")] = 2,
     fabric_mtu: Annotated[int, typer.Option(min=1500, max=9000, help="The replication network's.")] = 1500,
+    far_mtu: Annotated[
+        int | None, typer.Option(min=576, max=9000, help="That of the link beyond the outside's gateway.")
+    ] = None,
     click: ClickPrefixes = None,
     as_json: Json = False,
 ) -> None:
@@ -53,13 +56,21 @@ def up(
     from flowkeel.lab.api import Lab
 
     _clean_up_on_termination()
-    lab = Lab.up(file, profile=profile and profile.value, spares=spares, fabric_mtu=fabric_mtu, click=click)
+    lab = Lab.up(
+        file,
+        profile=profile and profile.value,
+        spares=spares,
+        fabric_mtu=fabric_mtu,
+        far_mtu=far_mtu,
+        click=click,
+    )
     status, state = lab.wait_ready(), lab.state
     lab.detach()
     if as_json:
         addresses = {"server": state.server, "client": state.client, "api": f"unix:{state.api_socket}"}
+        ipv6 = {"server6": state.server6, "client6": state.client6}
         names = {"chain": state.chain, "nodes": state.nodes, "hosts": list(state.ports)}
-        print_json(addresses | names | {"directory": str(state.directory)})
+        print_json(addresses | ipv6 | names | {"directory": str(state.directory)})
     else:
         print_chain(status)
         print(f"\nhosts: {', '.join(state.ports)}\nlogs:  {state.directory / 'logs'}")

@@ -46,6 +46,7 @@ class Lab:
         profile: str | None = None,
         spares: int = SPARES,
         fabric_mtu: int = 1500,
+        far_mtu: int | None = None,
         click: Path | Sequence[Path] | None = None,
         agent_options: Sequence[str] = (),
     ) -> Self:
@@ -57,7 +58,7 @@ class Lab:
             check_on_its_hosts(source, prefixes)
             chain = source.bundle
         bundle = chain.with_protection(profile=profile) if profile else chain
-        topology = plan(bundle.chain, spares=spares, fabric_mtu=fabric_mtu)
+        topology = plan(bundle.chain, spares=spares, fabric_mtu=fabric_mtu, far_mtu=far_mtu)
         kinds = {node: bundle.chain.host_of(node) or next(iter(hosts)) for node in topology.nodes}
         if absent := set(kinds.values()) - set(hosts):
             raise InputError(f"the chain uses the host {min(absent)}: give its --click PREFIX")
@@ -104,6 +105,11 @@ class Lab:
     def server(self) -> str:
         """The address that the client connects to."""
         return self.state.server
+
+    @property
+    def server6(self) -> str | None:
+        """Its IPv6 address, if it has one."""
+        return self.state.server6
 
     @property
     def nodes(self) -> list[str]:
@@ -256,8 +262,10 @@ class Lab:
                 started=start_time(holder.pid),
                 own_user_namespace=own_user_namespace,
                 chain=bundle.chain.name,
-                client=str(topology.client),
-                server=str(topology.server),
+                client=str(topology.client[0]),
+                server=str(topology.server[0]),
+                client6=next((str(ip) for ip in topology.client if ip.version == 6), None),
+                server6=next((str(ip) for ip in topology.server if ip.version == 6), None),
                 nodes=topology.nodes,
                 ports=topology.ports,
                 fabric=bundle.chain.fabric.interface,

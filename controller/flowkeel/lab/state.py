@@ -52,6 +52,8 @@ class LabState:
     fabric: str
     agent_endpoint: str
     agent_options: list[str]
+    client6: str | None = None
+    server6: str | None = None
 
     @classmethod
     def running(cls, directory: Path) -> "LabState | None":

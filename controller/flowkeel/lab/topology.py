@@ -3,9 +3,11 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv4Interface, IPv4Network
+from ipaddress import IPv4Network, IPv6Network, ip_interface
 
+from flowkeel.chain.fields import LINK_LOCAL, IpAddress, IpInterface, IpNetwork
 from flowkeel.chain.model import Chain, Side
+from flowkeel.chain.sides import LEAST_IPV6_MTU
 from flowkeel.errors import InputError
 from flowkeel.lab.state import SWITCH
 from flowkeel.names import MAX_NODES
@@ -13,7 +15,10 @@ from flowkeel.names import MAX_NODES
 SPARES = 2
 """Enough to return to full protection after each of two crashes."""
 
-_LAB_ADDRESSES = IPv4Network("198.18.0.0/15")
+_LAB_ADDRESSES: dict[int, IpNetwork] = {
+    4: IPv4Network("198.18.0.0/15"),
+    6: IPv6Network("fd00:f10:0:fe00::/55"),
+}
 _OTHER_HOSTS = ("client", "server", "router", "controller", SWITCH)
 
 
@@ -22,7 +27,7 @@ class Link:
     interface: str
     bridge: str
     mtu: int = 1500
-    address: IPv4Interface | None = None
+    addresses: tuple[IpInterface, ...] = ()
     vlan: int | None = None
     queues: int = 1
 
@@ -31,7 +36,7 @@ class Link:
 class Host:
     name: str
     links: list[Link]
-    gateway: IPv4Address | None = None
+    gateways: tuple[IpAddress, ...] = ()
     forwards: bool = False
 
 
@@ -39,9 +44,10 @@ class Host:
 class Topology:
     hosts: list[Host]
     nodes: list[str]
-    client: IPv4Address
-    server: IPv4Address
-    controller: IPv4Address
+    client: tuple[IpAddress, ...]
+    """An address for each IP version, IPv4 first."""
+    server: tuple[IpAddress, ...]
+    controller: IpAddress
 
     @property
     def ports(self) -> dict[str, dict[str, str]]:
@@ -56,11 +62,13 @@ class Topology:
         return sorted({link.bridge for host in self.hosts for link in host.links})
 
 
-def plan(chain: Chain, *, spares: int = SPARES, fabric_mtu: int = 1500) -> Topology:
+def plan(
+    chain: Chain, *, spares: int = SPARES, fabric_mtu: int = 1500, far_mtu: int | None = None
+) -> Topology:
     if chain.io.pci:
         raise InputError("the lab has no NICs: leave 'pci' out of the chain's 'io'")
     nodes = _node_names(chain, spares)
-    management, fabric, beyond = itertools.islice(_free_networks(chain), 3)
+    management, fabric = itertools.islice(_free_networks(chain, 4), 2)
     inside, outside = chain.inside, chain.outside
     outer_bridge = "lan" if outside.interface == inside.interface else "wan"
     mtus = {"lan": inside.mtu, "wan": outside.mtu}
@@ -72,31 +80,59 @@ def plan(chain: Chain, *, spares: int = SPARES, fabric_mtu: int = 1500) -> Topol
     hosts, queues = [], chain.io.queues
     for number, name in enumerate(nodes, 1):
         links = [
-            Link(chain.fabric.interface, "fabric", fabric_mtu, _nth(fabric, number), queues=queues),
+            Link(chain.fabric.interface, "fabric", fabric_mtu, (_nth(fabric, number),), queues=queues),
             Link(inside.interface, "lan", mtus["lan"], queues=queues),
             *([Link(outside.interface, "wan", mtus["wan"], queues=queues)] if outer_bridge == "wan" else []),
-            Link(management_interface, "management", address=_nth(management, number)),
+            Link(management_interface, "management", addresses=(_nth(management, number),)),
         ]
         hosts.append(Host(name, links))
-    hosts.append(Host("controller", [Link("eth0", "management", address=_nth(management, 254))]))
+    hosts.append(Host("controller", [Link("eth0", "management", addresses=(_nth(management, 254),))]))
 
-    client = _free_address(chain, inside)
-    hosts.append(Host("client", [Link("eth0", "lan", inside.mtu, client, inside.vlan)], inside.address[0].ip))
-    if outside.gateway is None:
-        server = _free_address(chain, outside)
-        link = Link("eth0", outer_bridge, outside.mtu, server, outside.vlan)
-        hosts.append(Host("server", [link], outside.address[0].ip))
-    else:
-        server, far = _nth(beyond, 1), _nth(beyond, 254)
-        own = next(address for address in outside.address if outside.gateway in address.network)
-        near = IPv4Interface((outside.gateway, own.network.prefixlen))
-        links = [
-            Link("eth0", outer_bridge, outside.mtu, near, outside.vlan),
-            Link("eth1", "beyond", address=far),
-        ]
-        hosts.append(Host("router", links, own.ip, forwards=True))
-        hosts.append(Host("server", [Link("eth0", "beyond", address=server)], far.ip))
-    return Topology(hosts, nodes, client.ip, server.ip, management[254])
+    client = _neighbour(chain, inside, "client", "lan")
+    outer = _hosts_outside(chain, outer_bridge, far_mtu)
+    client_ips, server_ips = (
+        tuple(own.ip for own in host.links[0].addresses) for host in (client, outer[-1])
+    )
+    # The server's first address is the one that the client is told to use.
+    server_ips = tuple(sorted(server_ips, key=lambda address: address.version not in inside.versions))
+    return Topology([*hosts, client, *outer], nodes, client_ips, server_ips, management[254])
+
+
+def _neighbour(chain: Chain, side: Side, name: str, bridge: str) -> Host:
+    """A host on a side's network, which routes through the chain."""
+    own = [side.addresses_of(version)[0] for version in sorted(side.versions)]
+    addresses = tuple(_free_address(chain, side, address.network) for address in own)
+    return Host(name, [Link("eth0", bridge, side.mtu, addresses, side.vlan)], tuple(a.ip for a in own))
+
+
+def _hosts_outside(chain: Chain, bridge: str, far_mtu: int | None) -> list[Host]:
+    """The server, after a router if the chain names one. It has the IP versions that lead there."""
+    side = chain.outside
+    if not side.gateway:
+        if far_mtu is not None:
+            raise InputError("the lab has a far link only if the chain's outside has a 'gateway'")
+        return [_neighbour(chain, side, "server", bridge)]
+    if far_mtu is not None and far_mtu < LEAST_IPV6_MTU and side.gateway_of(6):
+        raise InputError(f"with IPv6, the far link's MTU must be at least {LEAST_IPV6_MTU}")
+    near: list[IpInterface] = []
+    through, beyond = [], []
+    for hop in sorted(side.gateway, key=lambda hop: hop.version):
+        candidates = side.addresses_of(hop.version)
+        own = next((address for address in candidates if hop in address.network), candidates[0])
+        if hop in LINK_LOCAL:
+            near += [_within(LINK_LOCAL, hop), _free_address(chain, side, own.network)]
+        else:
+            near.append(_within(own.network, hop))
+        through.append(own.ip)
+        # The first two are for management and the fabric.
+        beyond.append(next(itertools.islice(_free_networks(chain, hop.version), 2, None)))
+    mtu = far_mtu or 1500
+    far, server = (tuple(_nth(network, number) for network in beyond) for number in (254, 1))
+    links = [Link("eth0", bridge, side.mtu, tuple(near), side.vlan), Link("eth1", "beyond", mtu, far)]
+    return [
+        Host("router", links, tuple(through), forwards=True),
+        Host("server", [Link("eth0", "beyond", mtu, server)], tuple(address.ip for address in far)),
+    ]
 
 
 def _node_names(chain: Chain, spares: int) -> list[str]:
@@ -107,23 +143,29 @@ def _node_names(chain: Chain, spares: int) -> list[str]:
     return list(chain.nodes) or [f"n{number + 1}" for number in range(min(working + spares, MAX_NODES))]
 
 
-def _free_networks(chain: Chain) -> Iterator[IPv4Network]:
+def _free_networks(chain: Chain, version: int) -> Iterator[IpNetwork]:
+    room = _LAB_ADDRESSES[version]
     used = [address.network for side in chain.sides.values() for address in side.address]
-    used += [route.to for side in chain.sides.values() for route in side.routes if route.to.prefixlen > 15]
-    for network in reversed(list(_LAB_ADDRESSES.subnets(new_prefix=24))):
-        if not any(network.overlaps(other) for other in used):
+    routed = (route.to for side in chain.sides.values() for route in side.routes)
+    used += [prefix for prefix in routed if prefix.prefixlen > room.prefixlen]
+    networks: list[IpNetwork] = list(room.subnets(prefixlen_diff=9))
+    for network in reversed(networks):
+        if not any(network[0] in other or other[0] in network for other in used):
             yield network
-    raise InputError(f"the chain leaves the lab no room in {_LAB_ADDRESSES}")
+    raise InputError(f"the chain leaves the lab no room in {room}")
 
 
-def _free_address(chain: Chain, side: Side) -> IPv4Interface:
-    network = side.address[0].network
-    hops = {side.gateway, *(route.via for route in side.routes)}
+def _free_address(chain: Chain, side: Side, network: IpNetwork) -> IpInterface:
+    hops = {*side.gateway, *(route.via for route in side.routes)}
     for address in network.hosts():
         if not side.owns(address) and address not in hops:
-            return IPv4Interface((address, network.prefixlen))
+            return _within(network, address)
     raise InputError(f"{network} of chain {chain.name} has no address left for a lab host")
 
 
-def _nth(network: IPv4Network, number: int) -> IPv4Interface:
-    return IPv4Interface((network[number], network.prefixlen))
+def _nth(network: IpNetwork, number: int) -> IpInterface:
+    return _within(network, network[number])
+
+
+def _within(network: IpNetwork, address: IpAddress) -> IpInterface:
+    return ip_interface(f"{address}/{network.prefixlen}")

@@ -21,6 +21,7 @@ _LOSS_STEPS = 1_000_000
 _SYSCTL = (
     'for setting; do file=/proc/sys/${setting%=*}; test ! -e "$file" || echo "${setting#*=}" >"$file"; done'
 )
+_EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 _NO_IPV6 = "net/ipv6/conf/default/disable_ipv6=1"
 
 
@@ -88,18 +89,21 @@ def _switch_commands(topology: Topology) -> Iterable[str]:
 
 
 def _configure(lab: LabState, host: Host) -> None:
+    if any(address.version == 6 for link in host.links for address in link.addresses):
+        # Nobody else has these addresses, and the check would keep them unusable for a second or two.
+        devices = ("all", "default", *(link.interface for link in host.links))
+        _set(lab, host.name, *(f"net/ipv6/conf/{device}/accept_dad=0" for device in devices))
     commands = ["link set dev lo up"]
     for link in host.links:
-        if link.address is None:
+        if not link.addresses:
             continue  # A node's side, which its agent brings up.
         device = link.interface
         commands.append(f"link set dev {device} up")
         if link.vlan:
             device = f"{link.interface}.{link.vlan}"
             commands.append(f"link add link {link.interface} name {device} up type vlan id {link.vlan}")
-        commands.append(f"address add {link.address} dev {device}")
-    if host.gateway:
-        commands.append(f"route add default via {host.gateway}")
+        commands += [f"address add {address} dev {device}" for address in link.addresses]
+    commands += [f"route add {_EVERYWHERE[hop.version]} via {hop}" for hop in host.gateways]
     try:
         machine.run(lab, host.name, ["ip", "-batch", "-"], _lines(commands))
     except FlowkeelError as error:
@@ -107,7 +111,7 @@ def _configure(lab: LabState, host: Host) -> None:
             raise FlowkeelError(f"{error} (for 'vlan', a lab needs the kernel's 8021q module)") from None
         raise
     if host.forwards:
-        _set(lab, host.name, "net/ipv4/ip_forward=1")
+        _set(lab, host.name, "net/ipv4/ip_forward=1", "net/ipv6/conf/all/forwarding=1")
 
 
 def _set(lab: LabState, host: str, *settings: str) -> None:

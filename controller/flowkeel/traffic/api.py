@@ -54,7 +54,7 @@ class Traffic:
     """Long-lived connections, one of them a bulk transfer; brief ones that keep arriving; and a UDP probe.
 
     Entering it as a context manager returns once all are flowing. With `idle` there are only the long-lived
-    connections, and they send nothing between reports.
+    connections, and they send nothing between reports. `server` may be `lab.server6`.
     """
 
     def __init__(
@@ -65,17 +65,18 @@ class Traffic:
         arrivals: float = 20,
         port: int = 7000,
         idle: bool = False,
+        server: str | None = None,
     ) -> None:
         self._testbed = testbed
         self._connections = connections
         self._arrivals = 0 if idle else arrivals
         self._idle = idle
-        self._port = port
+        self._address = (server or testbed.server, port)
         self._processes: list[subprocess.Popen[str]] = []
 
     def __enter__(self) -> Self:
         try:
-            address = (self._testbed.server, self._port)
+            address = self._address
             for server in [self._start("server", "server", kind, *address) for kind in ("tcp", "udp")]:
                 _answer(server)
             self._probe = None if self._idle else self._start("client", "probe", *address)

@@ -17,7 +17,7 @@ INTERVAL = 0.001
 
 class Probe:
     def __init__(self, address: tuple[str, int]) -> None:
-        self.sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self.sock = socket.socket(socket.AF_INET6 if ":" in address[0] else socket.AF_INET, socket.SOCK_DGRAM)
         self.sock.connect(address)
         self.sock.setblocking(False)
         self.mapping: bytes | None = None

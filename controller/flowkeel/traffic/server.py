@@ -26,7 +26,7 @@ async def serve_tcp(address: tuple[str, int]) -> None:
 
 
 def serve_udp(address: tuple[str, int]) -> None:
-    sock = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    sock = socket.socket(socket.AF_INET6 if ":" in address[0] else socket.AF_INET, socket.SOCK_DGRAM)
     sock.bind(address)
     print("{}", flush=True)
     while True:

@@ -1,5 +1,6 @@
 #include <flowkeel/chain/hold_queue.hh>
 
+#include <flowkeel/net/flow6.hh>
 #include <flowkeel/net/hash.hh>
 
 namespace flowkeel::chain {
@@ -7,10 +8,16 @@ namespace {
 
 constexpr size_t kCandidates = 16;
 
-uint64_t flow_hash(const Packet& packet) {
-  Flow flow;
-  parse_flow(packet.bytes(), flow);
+template <class Key>
+uint64_t hash_of_flow(Bytes packet) {
+  BasicFlow<Key> flow;
+  parse_flow(packet, flow);
   return hash_key(flow.key, 0);
+}
+
+uint64_t flow_hash(const Packet& packet) {
+  Bytes bytes = packet.bytes();
+  return is_ipv6(bytes) ? hash_of_flow<FlowKey6>(bytes) : hash_of_flow<FlowKey>(bytes);
 }
 
 }  // namespace

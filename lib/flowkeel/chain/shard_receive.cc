@@ -1,5 +1,6 @@
 // The part of Shard that reads messages.
 #include <flowkeel/chain/shard.hh>
+#include <flowkeel/net/headers6.hh>
 
 namespace flowkeel::chain {
 
@@ -61,7 +62,7 @@ void Shard::on_packet(const PacketStart& start, Bytes bytes) {
   size_t next = start.stream.function + (start.direction == Direction::kForward ? size_t{1} : ~size_t{0});
   if (next >= stages_.size() && !start.relayed) return drops_.count(Drop::kMalformed);
   // Functions are promised a checked header, and the function before may have sent anything.
-  if (Drop drop = ip::check_lengths(bytes); drop != Drop::kNone) return drops_.count(drop);
+  if (Drop drop = check_ip_lengths(bytes); drop != Drop::kNone) return drops_.count(drop);
   std::optional<Packet> packet = host_.make_packet(bytes);
   if (!packet) return drops_.count(Drop::kNoMemory);
   stage->receive(start, *packet);

@@ -1,4 +1,5 @@
 #include <flowkeel/chain/stage.hh>
+#include <flowkeel/net/headers6.hh>
 
 namespace flowkeel::chain {
 namespace {
@@ -48,7 +49,7 @@ void Stage::drop_held() {
 
 // A device has only so many buffers. Were they all held, the ack that releases them could not be received.
 Packet Stage::for_holding(const Packet& packet, size_t ahead) {
-  if (ahead < node_.tuning.hold_in_place || ip::check_lengths(packet.bytes()) != Drop::kNone) return packet;
+  if (ahead < node_.tuning.hold_in_place || check_ip_lengths(packet.bytes()) != Drop::kNone) return packet;
   std::optional<Packet> copy = node_.host.make_packet(packet.bytes());
   if (!copy) return packet;
   node_.host.free_packet(packet);

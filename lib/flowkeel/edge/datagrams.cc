@@ -1,6 +1,7 @@
 #include <flowkeel/edge/datagrams.hh>
 
 #include <algorithm>
+#include <utility>
 
 namespace flowkeel::edge {
 namespace {
@@ -199,6 +200,19 @@ bool may_fragment(Bytes packet) {
   if (!is_ipv6(packet)) return (ip::fragment_field(packet.data()) & ip::kDontFragment) == 0;
   ip6::Layers layers;
   return ip6::walk(packet, layers) == Drop::kNone && layers.fragment != 0;
+}
+
+void allow_fragmenting(Datagram& packet, uint32_t identification) {
+  if (is_ipv6(packet)) {
+    packet.insert(packet.begin() + ip6::kSize, ip6::kFragmentSize, 0);
+    packet[ip6::kSize] = std::exchange(packet[ip6::kNextHeader], ip6::kFragment);
+    store_be32(&packet[ip6::kSize + ip6::kFragmentId], identification);
+    store(&packet[ip6::kPayloadLength], Be16::of(packet.size() - ip6::kSize));
+  } else {
+    store(&packet[kIpv4Identification], Be16::of(identification));
+    store(&packet[ip::kFragment], Be16{});
+    set_checksum(std::span(packet).first(ip::kSize), ip::kChecksum);
+  }
 }
 
 std::vector<Datagram> fragments(Bytes packet, size_t mtu) {

@@ -9,6 +9,8 @@ namespace flowkeel::edge {
 
 using Datagram = std::vector<uint8_t>;
 
+inline constexpr size_t kIpv4Identification = 4;
+
 // Each takes a packet whose lengths have been checked, cut to its IP length. An empty result means "send nothing".
 
 // For either version.
@@ -22,6 +24,8 @@ Datagram tcp_reset(Bytes cause);
 
 // Whether its sender lets a packet be cut: an IPv4 one without DF, or an IPv6 one with a Fragment header.
 bool may_fragment(Bytes packet);
+// Makes that true of a packet from one of the functions above.
+void allow_fragmenting(Datagram& packet, uint32_t identification);
 // Cuts it, whatever its DF bit says; the pieces keep that bit. An IPv6 packet must have a Fragment header.
 std::vector<Datagram> fragments(Bytes packet, size_t mtu);
 

@@ -1,4 +1,5 @@
 #include <flowkeel/edge/neighbours.hh>
+#include <flowkeel/net/hash.hh>
 
 #include <algorithm>
 #include <utility>
@@ -6,30 +7,46 @@
 namespace flowkeel::edge {
 namespace {
 
-constexpr Neighbours::Clock kFresh = 30'000;
-constexpr Neighbours::Clock kFirstRetry = 50;  // it doubles: five requests in 1.5 s
+constexpr uint64_t kFresh = 30'000;
+constexpr uint64_t kFirstRetry = 50;  // it doubles: five requests in 1.5 s
 constexpr unsigned kRequests = 5;
 constexpr size_t kBucketsPerStep = 512;
+// The hosts of a /64 could otherwise choose addresses that collide.
+const uint64_t kNeighbourSeed = random_seed();
 
 }  // namespace
 
-const Mac* Neighbours::find(Ipv4 address) {
-  if (last_ == nullptr || last_address_ != address) {
-    auto found = entries_.find(address.raw);
-    if (found == entries_.end() || !found->second.known) return nullptr;
-    last_address_ = address;
-    last_ = &found->second;
+template <class Address>
+size_t Neighbours<Address>::Hash::operator()(const Address& address) const noexcept {
+  if constexpr (std::is_same_v<Address, Ipv4>) {
+    return address.raw;
+  } else {
+    return hash_key(address, kNeighbourSeed);
   }
-  last_->used = true;
-  return &last_->mac;
 }
 
-Neighbours::Queued Neighbours::wait_for(Ipv4 address, Bytes packet, Clock now) {
-  bool first = !entries_.contains(address.raw);
+template <class Address>
+bool Neighbours<Address>::look_up(const Address& address) {
+  auto found = entries_.find(address);
+  if (found == entries_.end() || !found->second.known) return false;
+  last_address_ = address;
+  last_ = &found->second;
+  return true;
+}
+
+template <class Address>
+bool Neighbours<Address>::knows(const Address& address) const {
+  auto found = entries_.find(address);
+  return found != entries_.end() && found->second.known;
+}
+
+template <class Address>
+auto Neighbours<Address>::wait_for(const Address& address, Bytes packet, Clock now) -> Queued {
+  bool first = !entries_.contains(address);
   if (first && (entries_.size() == kMost || unresolved_.size() == kMostUnresolved)) return {false, false};
-  Entry& entry = entries_[address.raw];
+  Entry& entry = entries_[address];
   if (first) {
-    unresolved_.push_back(address.raw);
+    unresolved_.push_back(address);
     entry.asked = 1;
     entry.due = now + kFirstRetry;
   }
@@ -42,15 +59,17 @@ Neighbours::Queued Neighbours::wait_for(Ipv4 address, Bytes packet, Clock now) {
   return {true, first};
 }
 
-Neighbours::Waiting Neighbours::take_waiting(Entry& entry) {
+template <class Address>
+auto Neighbours<Address>::take_waiting(Entry& entry) -> Waiting {
   waiting_bytes_ -= std::exchange(entry.waiting_bytes, 0);
   return std::exchange(entry.waiting, {});
 }
 
-Neighbours::Waiting Neighbours::learn(Ipv4 address, const Mac& mac, bool add, Clock now) {
-  if (!entries_.contains(address.raw) && (!add || entries_.size() == kMost)) return {};
-  Entry& entry = entries_[address.raw];
-  if (!entry.known) std::erase(unresolved_, address.raw);
+template <class Address>
+auto Neighbours<Address>::learn(const Address& address, const Mac& mac, bool add, Clock now) -> Waiting {
+  if (!entries_.contains(address) && (!add || entries_.size() == kMost)) return {};
+  Entry& entry = entries_[address];
+  if (!entry.known) std::erase(unresolved_, address);
   entry.mac = mac;
   entry.known = true;
   entry.used = false;
@@ -60,21 +79,23 @@ Neighbours::Waiting Neighbours::learn(Ipv4 address, const Mac& mac, bool add, Cl
 }
 
 // True if the entry should go. One that is being refreshed stays in use meanwhile.
-bool Neighbours::expire(uint32_t address, Entry& entry, Clock now, Due& due) {
+template <class Address>
+bool Neighbours<Address>::expire(const Address& address, Entry& entry, Clock now, Due& due) {
   if (now < entry.due) return false;
   if (entry.asked == kRequests || (entry.known && !entry.used)) {
     due.given_up += take_waiting(entry).size();
     return true;
   }
   entry.due = now + (kFirstRetry << entry.asked++);
-  due.ask.push_back({address});
+  due.ask.push_back(address);
   return false;
 }
 
-Neighbours::Due Neighbours::age(Clock now) {
+template <class Address>
+auto Neighbours<Address>::age(Clock now) -> Due {
   Due due;
-  std::vector<uint32_t> gone;
-  std::erase_if(unresolved_, [&](uint32_t address) {
+  std::vector<Address> gone;
+  std::erase_if(unresolved_, [&](const Address& address) {
     if (!expire(address, entries_.at(address), now, due)) return false;
     gone.push_back(address);
     return true;
@@ -85,9 +106,12 @@ Neighbours::Due Neighbours::age(Clock now) {
       if (entry->second.known && expire(entry->first, entry->second, now, due)) gone.push_back(entry->first);
     }
   }
-  for (uint32_t address : gone) entries_.erase(address);
+  for (const Address& address : gone) entries_.erase(address);
   last_ = nullptr;
   return due;
 }
+
+template class Neighbours<Ipv4>;
+template class Neighbours<Ipv6>;
 
 }  // namespace flowkeel::edge

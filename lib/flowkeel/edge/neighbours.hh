@@ -1,13 +1,15 @@
-// The ARP cache of one side, with the packets that wait for an answer. All of it is soft state.
+// The ARP or Neighbor Discovery cache of one side, with the packets that wait for an answer. All of it is soft state.
 #pragma once
 
-#include <flowkeel/net/address.hh>
+#include <flowkeel/net/address6.hh>
 
 #include <unordered_map>
 #include <vector>
 
 namespace flowkeel::edge {
 
+// `Address` is Ipv4 or Ipv6.
+template <class Address>
 class Neighbours {
  public:
   using Clock = uint64_t;  // milliseconds
@@ -18,19 +20,24 @@ class Neighbours {
   static constexpr size_t kMostWaitingBytes = 4 << 20;  // in all; a quarter of it for one address
 
   // Null while unknown.
-  const Mac* find(Ipv4 address);
+  const Mac* find(const Address& address) {
+    if ((last_ == nullptr || last_address_ != address) && !look_up(address)) return nullptr;
+    last_->used = true;
+    return &last_->mac;
+  }
+  bool knows(const Address& address) const;
 
   struct Queued {
     bool kept;
     bool ask;  // it is the first: send a request now
   };
-  Queued wait_for(Ipv4 address, Bytes packet, Clock now);
+  Queued wait_for(const Address& address, Bytes packet, Clock now);
 
   // Returns the packets that waited. An address that nobody asked about is added only if `add`.
-  Waiting learn(Ipv4 address, const Mac& mac, bool add, Clock now);
+  Waiting learn(const Address& address, const Mac& mac, bool add, Clock now);
 
   struct Due {
-    std::vector<Ipv4> ask;
+    std::vector<Address> ask;
     size_t given_up = 0;  // packets
   };
   // A bounded step of retrying, refreshing what is in use, and forgetting the rest.
@@ -49,15 +56,20 @@ class Neighbours {
     Waiting waiting;
   };
 
-  bool expire(uint32_t address, Entry& entry, Clock now, Due& due);
+  struct Hash {
+    size_t operator()(const Address& address) const noexcept;
+  };
+
+  bool look_up(const Address& address);
+  bool expire(const Address& address, Entry& entry, Clock now, Due& due);
   Waiting take_waiting(Entry& entry);
 
-  std::unordered_map<uint32_t, Entry> entries_;
-  std::vector<uint32_t> unresolved_;
+  std::unordered_map<Address, Entry, Hash> entries_;
+  std::vector<Address> unresolved_;
   size_t next_bucket_ = 0;
   size_t waiting_bytes_ = 0;
   // Consecutive packets nearly always share a next hop.
-  Ipv4 last_address_;
+  Address last_address_;
   Entry* last_ = nullptr;
 };
 

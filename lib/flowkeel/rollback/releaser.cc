@@ -1,3 +1,4 @@
+#include <flowkeel/net/headers6.hh>
 #include <flowkeel/rollback/releaser.hh>
 
 namespace flowkeel::rollback {
@@ -50,7 +51,7 @@ bool Releaser::has_pals(Bytes commit) const {
 void Releaser::let_out(Bytes packets) {
   for_each_packet(packets, [&](Side side, Bytes bytes) {
     // A gateway is promised a checked header, and a function may have sent anything.
-    if (Drop drop = ip::check_lengths(bytes); drop != Drop::kNone) return drops_.count(drop);
+    if (Drop drop = check_ip_lengths(bytes); drop != Drop::kNone) return drops_.count(drop);
     std::optional<chain::Packet> packet = host_.make_packet(bytes);
     if (!packet) return drops_.count(Drop::kNoMemory);
     std::vector<chain::Packet>& batch = leaving_[static_cast<size_t>(side)];

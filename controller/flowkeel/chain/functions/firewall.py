@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from flowkeel.chain.fields import Capacity, FilePath, Location, Model, one_or_many
-from flowkeel.chain.functions.base import Builtin, Rows, Timeouts, keywords
+from flowkeel.chain.functions.base import Builtin, Needs, Rows, Timeouts, keywords
 from flowkeel.rules.interfaces import Binding
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
+    from flowkeel.chain.model import Chain
 
 IMPORT_KEYS = ("rules6", "ipsets", "hook", "interfaces", "waive")
 """Those that say how to convert iptables or nftables rules."""
@@ -58,3 +59,6 @@ class Firewall(Builtin):
 
     def files(self) -> dict[Location, str]:
         return {(key,): path for key, path in self.rule_files.items()}
+
+    def needs(self, chain: "Chain") -> Needs:
+        return Needs(reassembly=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Field
 
 from flowkeel.chain.fields import Address, Capacity, NestedError, PortRange, one_or_many
-from flowkeel.chain.functions.base import Builtin, Rows, Timeouts, keywords
+from flowkeel.chain.functions.base import Builtin, Needs, Rows, Timeouts, keywords
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
@@ -24,7 +24,10 @@ class Nat(Builtin):
     timeouts: Timeouts = Timeouts()
 
     def public_addresses(self, chain: "Chain") -> tuple[IPv4Address, ...]:
-        return self.address or (chain.outside.address[0].ip,)
+        return (
+            self.address
+            or tuple(own.ip for own in chain.outside.address if isinstance(own.ip, IPv4Address))[:1]
+        )
 
     def arguments(self, bundle: "Bundle") -> Rows:
         return [
@@ -33,7 +36,12 @@ class Nat(Builtin):
             self.timeouts.arguments(),
         ]
 
+    def needs(self, chain: "Chain") -> Needs:
+        return Needs(reassembly=True, hairpin=self.address)
+
     def check(self, chain: "Chain") -> None:
+        if 4 not in chain.outside.versions:
+            raise NestedError("a NAT translates only IPv4, and the outside has no IPv4 address", "type")
         for address in self.address:
             if chain.outside.on_link(address) and not chain.outside.owns(address):
                 message = f"nothing would answer ARP for {address}: add it to the outside's addresses"

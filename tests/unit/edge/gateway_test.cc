@@ -1,111 +1,23 @@
-// The virtual router interface at each end of a chain.
-#include "tests/support/fence.hh"
-#include "tests/support/random.hh"
-
-#include <flowkeel/edge/gateway.hh>
-
-#include <gtest/gtest.h>
+// The virtual router interface at each end of a chain, with IPv4 alone.
+#include "tests/unit/edge/gateway_rig.hh"
 
 namespace flowkeel::test {
 namespace {
 
-using edge::Gateway;
-using Frames = std::vector<Buffer>;
-
-constexpr Mac kVirtualMac{2, 0xfc, 0, 0, 0, 1}, kPhysicalMac{2, 0, 0, 0, 1, 1}, kHostMac{2, 0, 0, 0, 1, 9};
-const Ipv4 kOwn = address("198.18.1.254");
-const End kNear{address("198.18.1.9"), 1000};
-const End kFar{address("198.19.0.1"), 2000};
-
-// The parameter is the VLAN.
-class GatewayTest : public testing::TestWithParam<uint16_t>, public Gateway::Host {
+class GatewayTest : public GatewayRig {
  protected:
-  void send_frame(Bytes frame) override { sent.emplace_back(frame.begin(), frame.end()); }
-  bool active() override { return speaking; }
-  Gateway::Clock now() override { return clock; }
+  GatewayTest() : GatewayRig(settings()) {}
 
-  Frames take() { return std::exchange(sent, {}); }
-
-  static Buffer framed(const Mac& to, const Mac& from, unsigned type, const Buffer& body, bool pad = true) {
-    size_t header = GetParam() == 0 ? 14 : 18;
-    Buffer frame(std::max<size_t>(header + body.size(), pad ? 60 : 0));
-    store(&frame[0], to);
-    store(&frame[6], from);
-    put16(frame, 12, 0x8100);
-    if (GetParam() != 0) put16(frame, 14, GetParam());
-    put16(frame, header - 2, type);
-    std::ranges::copy(body, frame.begin() + header);
-    return frame;
+  static Gateway::Settings settings() {
+    Gateway::Settings settings;
+    settings.ipv4.addresses = {{kOwn, 24}};
+    settings.ipv4.routes = {{*parse_prefix("198.19.0.0/16"), kNear.host},
+                            {*parse_prefix("198.19.7.0/24"), address("198.18.1.7")}};
+    settings.mtu = 1000;
+    return settings;
   }
-
-  static Buffer arp(uint8_t operation, const Mac& from, Ipv4 sender, const Mac& to, Ipv4 target) {
-    Buffer body = {0, 1, 8, 0, 6, 4, 0, operation};
-    body.resize(28);
-    store(&body[8], from);
-    store(&body[14], sender);
-    if (operation == 2) store(&body[18], to);
-    store(&body[24], target);
-    return framed(to, from, 0x0806, body);
-  }
-
-  static Buffer request_for(Ipv4 target) { return arp(1, kVirtualMac, kOwn, kBroadcastMac, target); }
-  static Buffer arriving(const Buffer& packet) { return framed(kVirtualMac, kHostMac, 0x0800, packet); }
-
-  // Returns what enters the chain.
-  Buffer receive(const Buffer& frame) {
-    std::span<uint8_t> copy = fenced(frame);
-    size_t size = gateway.receive(copy);
-    if (size == 0) return {};
-    return {&copy[gateway.header_size()], &copy[gateway.header_size()] + size};
-  }
-
-  void transmit(const Buffer& packet) {
-    Buffer frame(gateway.header_size());
-    if (!gateway.prepare(fenced(packet), frame.data())) return;
-    frame.insert(frame.end(), packet.begin(), packet.end());
-    sent.push_back(frame);
-  }
-
-  // The IP packets sent since the last look. All must be for the host, and from the physical address.
-  Frames take_packets() {
-    Frames packets;
-    for (const Buffer& frame : take()) {
-      auto start = frame.begin() + gateway.header_size();
-      EXPECT_EQ(Buffer(frame.begin(), start), framed(kHostMac, kPhysicalMac, 0x0800, {}, false));
-      packets.emplace_back(start, start + ip::length(&*start));
-    }
-    return packets;
-  }
-
-  void introduce_host(const Mac& mac = kHostMac) { receive(arp(2, mac, kNear.host, kVirtualMac, kOwn)); }
-
-  // Returns how often `frame` was sent meanwhile.
-  size_t run_for(Gateway::Clock time, const Buffer& frame = {}) {
-    for (Gateway::Clock end = clock + time; clock < end;) {
-      clock += Gateway::kTick;
-      gateway.tick();
-    }
-    return std::ranges::count(take(), frame);
-  }
-
-  Frames sent;
-  bool speaking = true;
-  Gateway::Clock clock = 1000;
-  Gateway gateway{{{{kOwn, 24}},
-                   {{*parse_prefix("198.19.0.0/16"), kNear.host},
-                    {*parse_prefix("198.19.7.0/24"), address("198.18.1.7")}},
-                   kVirtualMac,
-                   kPhysicalMac,
-                   1000,
-                   GetParam()},
-                  *this};
 };
 INSTANTIATE_TEST_SUITE_P(Vlan, GatewayTest, testing::Values(0, 100));
-
-Buffer with_ttl(Buffer packet, uint8_t ttl) {
-  packet[8] = ttl;
-  return resealed(packet);
-}
 
 TEST_P(GatewayTest, AnswersArpForItsOwnAddressOnly) {
   receive(arp(1, kHostMac, kNear.host, kBroadcastMac, address("198.18.1.253")));
@@ -312,7 +224,7 @@ TEST_P(GatewayTest, LetsOnlySoundHeadersThroughUnderMutation) {
     receive(random.mutated(arp(1, kHostMac, kNear.host, kBroadcastMac, kOwn)));
     transmit(packet);
     for (const Buffer& frame : take()) ASSERT_LE(frame.size(), gateway.header_size() + 1000);
-    Buffer kept = receive(arriving(packet));
+    Buffer kept = receive(framed(kVirtualMac, kHostMac, 0x0800, packet));
     if (kept.empty()) continue;
     entered++;
     ASSERT_EQ(kept.size(), ip::length(kept.data()));
