@@ -2,8 +2,6 @@
 #pragma once
 #include <click/notifier.hh>
 
-#include "driver/standard/task_handlers.hh"
-
 namespace flowkeel::driver {
 
 /// If nothing downstream will pull, a task does, and gives the packets to push_batch().
@@ -11,7 +9,7 @@ namespace flowkeel::driver {
 class Drain : public Element {
  public:
   void add_handlers() override {
-    if (has_task()) add_task_handlers(this, &_task);
+    if (has_task()) add_task_handlers(&_task);
   }
 
   int initialize(ErrorHandler*) override {

@@ -1,7 +1,6 @@
 #include "driver/standard/source.hh"
 
 #include "driver/standard/setting.hh"
-#include "driver/standard/task_handlers.hh"
 
 namespace flowkeel::driver {
 
@@ -22,7 +21,7 @@ int PacketSource::complete(Args& args) {
 void PacketSource::add_handlers() {
   add_data_handlers("count", Handler::f_read, &_count);
   add_setting<&PacketSource::_active, &PacketSource::wake>(this, "active");
-  if (output_is_push(0)) add_task_handlers(this, &_task);
+  if (output_is_push(0)) add_task_handlers(&_task);
 }
 
 int PacketSource::initialize(ErrorHandler* errh) {

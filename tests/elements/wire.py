@@ -1,4 +1,4 @@
-"""Builds packets and capture files. Addresses are text, of either IP version, and an end is (address, port)."""
+"""Builds packets and capture files. Addresses are text, IPv4 or IPv6, and an end is (address, port)."""
 
 import socket
 import struct

@@ -16,6 +16,7 @@ class ErrorHandler;
 class EtherAddress;
 class Master;
 class Router;
+class NotifierSignal;
 class Task;
 class Timer;
 namespace flowkeel::driver {
@@ -168,6 +169,23 @@ class Element {
   /// Handlers for a variable: an integer, bool, double, String, Timestamp, IPAddress or EtherAddress.
   template <typename T>
   void add_data_handlers(const String& name, int flags, T* variable);
+
+  enum {
+    TASKHANDLER_WRITE_SCHEDULED = 1,
+    TASKHANDLER_WRITE_TICKETS = 2,
+    TASKHANDLER_WRITE_HOME_THREAD =
+        4,  // has no effect: the element's timers and descriptors would stay behind
+    TASKHANDLER_WRITE_ALL = 7,
+    TASKHANDLER_DEFAULT = 6,
+  };
+  /// Adds `scheduled`, `tickets` and `home_thread`.
+  void add_task_handlers(Task* task, NotifierSignal* signal, int flags, const String& prefix = String());
+  void add_task_handlers(Task* task, NotifierSignal* signal, const String& prefix = String()) {
+    add_task_handlers(task, signal, TASKHANDLER_DEFAULT, prefix);
+  }
+  void add_task_handlers(Task* task, const String& prefix = String()) {
+    add_task_handlers(task, nullptr, prefix);
+  }
 
  private:
   friend class Router;
