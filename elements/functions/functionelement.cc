@@ -117,6 +117,8 @@ inline bool FunctionElement::settle(Scratch& scratch, const Work& work, Packet* 
     if (packet != nullptr) packet->kill();
     return false;
   }
+  if (packet == nullptr) [[unlikely]]
+    return false;  // it was for the function itself
   if (work.stamp != 0) raise_stamp(packet, work.stamp);
   if (_sets_destination && !work.is_ipv6())
     packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));

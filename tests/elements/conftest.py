@@ -7,6 +7,7 @@ import pytest
 
 from .differential import StockHost
 from .hosts import Host
+from .pair import Pair, RollbackPair
 
 
 @pytest.fixture
@@ -48,3 +49,28 @@ def captures(root):
     if not folder.is_dir():
         pytest.skip(f"{folder} is absent; set FLOWKEEL_CAPTURES to the folder of sample captures")
     return folder.resolve()
+
+
+@pytest.fixture(params=["chain", "rollback"])
+def protected(request, host):
+    """Starts one function on n2. Returns the pair, and a function after which n1 has taken over."""
+    rollback = request.param == "rollback"
+    with (RollbackPair if rollback else Pair)(host) as pair:
+
+        def replay():
+            pair.routers["n2"].process.kill()
+            pair.appoint(2, ("n1", 1), ("n1", 2))
+            status = pair.routers["n1"].status()
+            assert status["logger"]["duplicates"] > 0
+            assert status["logger"]["diverged"] == status["master"]["diverged"] == 0
+
+        def start(name, element):
+            pair.start(f"{name} :: {element};", [name])
+            if not rollback:
+                pair.deploy("n2")
+                return pair, lambda: pair.crash_and_promote("n2")
+            # No snapshot follows, so the backup replays it all, with the configuration that it has by then.
+            pair.appoint(1, ("n1", 1), ("n2", 1), 60_000)
+            return pair, replay
+
+        yield start

@@ -19,6 +19,8 @@
 #include "elements/rollback/loggers.hh"
 #include "elements/rollback/rollbacknode.hh"
 #include "elements/rollback/shims.hh"
+#include "elements/traffic/loadbalancer.hh"
+#include "elements/traffic/ratelimiter.hh"
 
 #include <vector>
 
@@ -58,6 +60,8 @@ extern "C" int init_module() {
   add_type<flowkeel::Firewall>();
   add_type<flowkeel::Monitor>();
   add_type<flowkeel::NAT>();
+  add_type<flowkeel::LoadBalancer>();
+  add_type<flowkeel::RateLimiter>();
   add_type<flowkeel::HotSwap>();
   add_type<flowkeel::Prefixed<flowkeel::FTPPortMapper>>();
   add_type<flowkeel::Prefixed<flowkeel::ICMPPingRewriter>>();

@@ -136,6 +136,15 @@ PortRange = Annotated[str, AfterValidator(_port_range)]
 Capacity = Annotated[int, Field(ge=1, le=1 << 26)]
 Parallelism = Annotated[int, Field(ge=1, le=MAX_SHARDS)]
 Seconds = Annotated[int, Field(ge=1, le=30 * 86400)]
+ServiceName = Annotated[str, _matching(r"[A-Za-z0-9_-]{1,32}", "use 1 to 32 letters, digits, '_' or '-'")]
+Hexadecimal = Annotated[str, _matching(r"([0-9A-Fa-f]{2})+", "give two hexadecimal digits for each byte")]
+# The element judges the numbers.
+_AMOUNT = r"[0-9.]{1,18} ?(packets|connections|[kMG]?bit|bytes|[kMG]B)"
+_UNITS = "packets, connections, bit, kbit, Mbit, Gbit, bytes, kB, MB or GB"
+Rate = Annotated[
+    str, _matching(rf"{_AMOUNT} ?/ ?(s|min|h)", f"a rate is like '2.5 Mbit/s': {_UNITS}, and /s, /min or /h")
+]
+Burst = Annotated[str, _matching(_AMOUNT, f"a burst is like '64 kB', in {_UNITS}")]
 
 
 class Model(BaseModel):

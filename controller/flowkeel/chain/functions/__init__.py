@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Union, get_args
 from pydantic import Discriminator, Tag
 
 from flowkeel.chain.fields import Model
-from flowkeel.chain.functions import firewall, monitor, nat
+from flowkeel.chain.functions import balancer, firewall, limiter, monitor, nat
 from flowkeel.chain.functions.base import Builtin
 from flowkeel.chain.functions.own import ClickFunction
 
@@ -13,6 +13,8 @@ BUILTINS: tuple[type[Builtin], ...] = (
     firewall.Firewall,
     monitor.Monitor,
     nat.Nat,
+    balancer.Balancer,
+    limiter.Limiter,
 )
 
 _TYPES = {get_args(model.model_fields["type"].annotation)[0]: model for model in BUILTINS}
