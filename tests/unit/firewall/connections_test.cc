@@ -41,5 +41,50 @@ TEST(Firewall, WhenFullRefusesNewConnectionsAndKeepsOldOnes) {
   EXPECT_TRUE(rig.passes(kIn, tcp_packet(kServer, kClient, kAck)));
 }
 
+TEST(Firewall, ABurstOfUdpEvictsNothingThatIsEstablishedAndLocksOutNoTcp) {
+  FirewallRig rig("accept outbound", 1000);
+  auto client = [](int port) { return End{kClient.host, static_cast<uint16_t>(port)}; };
+  auto connects = [&](int port) {
+    return rig.passes(kOut, tcp_packet(client(port), kServer, kSyn)) &&
+           rig.passes(kIn, tcp_packet(kServer, client(port), kSyn | kAck)) &&
+           rig.passes(kOut, tcp_packet(client(port), kServer, kAck));
+  };
+  for (int port = 1; port <= 300; port++) {
+    ASSERT_TRUE(connects(port) && rig.passes(kOut, udp_packet(client(port), kServer)));
+    ASSERT_TRUE(rig.passes(kIn, udp_packet(kServer, client(port))));
+  }
+  rig.wait(60'000);
+  int refused = 0;
+  for (int port = 1; port <= 5000; port++) {
+    refused += rig.send(kOut, udp_packet(client(port), kStranger)) == Drop::kTableFull ? 1 : 0;
+  }
+  EXPECT_EQ(refused, 4600);
+  for (int port = 301; port <= 500; port++) ASSERT_TRUE(connects(port));
+  EXPECT_EQ(rig.filter.evictions, 200);
+
+  // What is left of the burst soon gives way to UDP too.
+  rig.wait(5000);
+  for (int port = 1; port <= 1000; port++) rig.send(kOut, udp_packet(client(port), {kRouter, 53}));
+  EXPECT_EQ(rig.filter.evictions, 400);
+  for (int port = 1; port <= 500; port++) {
+    ASSERT_TRUE(rig.passes(kIn, tcp_packet(kServer, client(port), kAck)));
+    ASSERT_TRUE(port > 300 || rig.passes(kIn, udp_packet(kServer, client(port))));
+  }
+}
+
+TEST(Firewall, AFlowThatGetsNoAnswerIsSoonForgotten) {
+  FirewallRig rig;
+  rig.settings = {};
+  rig.reload("accept outbound");
+  ASSERT_TRUE(rig.passes(kOut, udp_packet(kClient, kServer)) &&
+              rig.passes(kOut, udp_packet(kClient, kStranger)));
+  rig.wait(30'000);
+  EXPECT_TRUE(rig.passes(kIn, udp_packet(kServer, kClient)));
+  rig.wait(1);
+  EXPECT_FALSE(rig.passes(kIn, udp_packet(kStranger, kClient)));
+  rig.wait(kTimeouts.udp - 1);
+  EXPECT_TRUE(rig.passes(kIn, udp_packet(kServer, kClient)));
+}
+
 }  // namespace
 }  // namespace flowkeel::test
