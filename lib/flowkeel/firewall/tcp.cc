@@ -55,7 +55,8 @@ struct Follower {
     using enum TcpWindows::Reset;
     TcpWindows::Reset reset = strict ? windows.judge_reset(end, segment) : kExact;
     // The reply to a challenge is numbered as the old connection was.
-    if (reset == kOutside && (state.doubts & TcpState::kAsked << end) != 0) reset = kDoubtful;
+    bool challenged = (state.doubts & TcpState::kAsked << end) != 0 && !state.both_sent(TcpState::kSyn);
+    if (reset == kOutside && challenged) reset = kDoubtful;
     if (reset == kOutside) return TcpFinding::kOutOfWindow;
     if (reset == kExact || (!windows.known() && !state.established())) note(TcpState::kReset);
     return TcpFinding::kBelongs;
