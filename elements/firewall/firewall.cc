@@ -38,21 +38,6 @@ void Firewall::process(size_t part, int port, std::span<Work> batch) {
   for (const auto& [cause, datagram] : core.answers) send_back(port, batch[cause], datagram);
 }
 
-// Puts the answer in the place of the packet that was rejected.
-void Firewall::send_back(int port, Work& work, Bytes answer) {
-  WritablePacket* packet = Packet::make(Packet::default_headroom, answer.data(), answer.size(), 0);
-  if (packet == nullptr) return;
-  Packet*& cause = packet_of(work);
-  packet->copy_annotations(cause);
-  work.ip = packet->data();
-  work.size = answer.size();
-  packet->set_network_header(work.ip, is_ipv6(answer) ? ip6::kSize : ip::kSize);
-  if (!is_ipv6(answer)) packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));
-  std::exchange(cause, packet)->kill();
-  count_drop(std::exchange(work.drop, Drop::kNone));
-  work.output = 1 - port;
-}
-
 std::string Firewall::install(const FirewallRecipe& recipe, size_t shards) {
   try {
     _current.install(recipe.make(shards, _current.regime().get()));

@@ -85,7 +85,6 @@ class Firewall : public FunctionOf<firewall::ConnectionFilter> {
  private:
   bool allocate(size_t part, uint32_t capacity) override;
   void process(size_t part, int port, std::span<Work> batch) override;
-  void send_back(int port, Work& work, Bytes answer);
 
   // Returns what is wrong; empty if the recipe is now in force.
   std::string install(const FirewallRecipe& recipe, size_t shards);

@@ -101,6 +101,20 @@ Packet*& FunctionElement::packet_of(const Work& work) {
   return scratch.packets[&work - scratch.work.data()];
 }
 
+void FunctionElement::send_back(int port, Work& work, Bytes answer) {
+  WritablePacket* packet = Packet::make(Packet::default_headroom, answer.data(), answer.size(), 0);
+  if (packet == nullptr) return;
+  Packet*& cause = packet_of(work);
+  packet->copy_annotations(cause);
+  work.ip = packet->data();
+  work.size = answer.size();
+  packet->set_network_header(work.ip, is_ipv6(answer) ? ip6::kSize : ip::kSize);
+  if (!is_ipv6(answer)) packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));
+  std::exchange(cause, packet)->kill();
+  _scratch[part()].drops.count(std::exchange(work.drop, Drop::kNone));
+  work.output = 1 - port;
+}
+
 inline void FunctionElement::emit(Scratch& scratch, int port, const PacketList& list) {
   if (port < noutputs()) [[likely]]
     return send(port, list);

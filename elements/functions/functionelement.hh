@@ -29,21 +29,21 @@ class FunctionElement : public ListElement {
   const State& state() const { return _state; }
   // Outside a chain, brings the tables' clock up to date.
   void keep_time();
+  static Args& read_timeouts(Args& args, Timeouts& timeouts);
 
  protected:
   // Call from configure(), and then declare the state. Returns how many parts the element has: one for each
   // shard, or one for all.
   size_t open_state(bool per_shard);
   Args& read_capacity(Args& args, const char* keyword);
-  static Args& read_timeouts(Args& args, Timeouts& timeouts);
 
   // Allocates one part's tables; false if there is not enough memory.
   virtual bool allocate(size_t part, uint32_t capacity) = 0;
   virtual void process(size_t part, int port, std::span<Work> batch) = 0;
   // For process(), which may put another packet in its place, or null if it drops it.
   Packet*& packet_of(const Work& work);
-  // For a packet that process() has dropped itself, with another put in its place.
-  void count_drop(Drop reason) { _scratch[part()].drops.count(reason); }
+  // For process(): counts the drop of a packet from input `port`, and sends `answer` back in its place.
+  void send_back(int port, Work& work, Bytes answer);
   DropCounters all_drops() const;
   void receive(int port, Packet* first) override;
 

@@ -1,57 +1,85 @@
 #include "elements/functions/nat.hh"
 
+#include <click/confparse.hh>
+
 namespace flowkeel {
 
 int NAT::configure(Vector<String>& conf, ErrorHandler* errh) {
-  if (!conf.empty() && parse_ipv4(view(conf[0]))) conf[0] = "ADDRESS " + conf[0];
-  Vector<IPAddress> addresses;
-  String ports = "1024-65535";
-  String mapping = "endpoint";
-  Timeouts timeouts;
-  Args args(conf, this, errh);
-  args.read_all("ADDRESS", addresses).read("PORTS", AnyArg(), ports).read("MAPPING", WordArg(), mapping);
-  if (read_timeouts(read_capacity(args, "CAPACITY"), timeouts).complete() < 0) return -1;
-  timeouts.tcp_closing = timeouts.tcp_opening;
-
-  Pattern outbound;
-  outbound.action = Pattern::Action::kMap;
-  outbound.reply_output = 1;
-  if (addresses.empty()) return errh->error("ADDRESS: a NAT needs at least one public address");
-  for (IPAddress address : addresses) {
-    if (!to_ipv4(address).routable())
-      return errh->error("ADDRESS: %s is not routable", address.unparse().c_str());
-    outbound.sources.push_back(to_ipv4(address));
-  }
-  outbound.source_ports = parse_ports(view(ports));
-  if (!outbound.source_ports || outbound.source_ports->low == 0) {
-    return errh->error("PORTS: expected a range within 1-65535, not '%s'", ports.c_str());
-  }
-  if (mapping != "endpoint" && mapping != "flow") {
-    return errh->error("MAPPING: expected 'endpoint' or 'flow', not '%s'", mapping.c_str());
-  }
+  make_cores(true, [](nat::Nat&, unsigned) {});
+  _arguments.behaviour.sharding = _state.sharding();
+  if (_arguments.read(conf, this, errh) < 0) return -1;
+  _capacity = _arguments.four.capacity;
   _rewrites = _sets_destination = _reassembles = true;
-  make_cores(true, [&](Translator& core, unsigned shard) {
-    core.style = mapping == "flow" ? Translator::Style::kFlow : Translator::Style::kEndpoint;
-    core.inputs = {outbound, Pattern{}};
-    core.timeouts = timeouts;
-    core.sharding = _state.sharding();
-    _state.declare("mappings", core.mappings, shard);
-  });
+  try {
+    for (unsigned shard = 0; shard < _cores.size(); shard++) {
+      set_up(_cores[shard]->four, _arguments.four, shard);
+      set_up(_cores[shard]->six, _arguments.six, shard);
+    }
+    return 0;
+  } catch (const std::exception& error) {
+    return errh->error("%s", error.what());
+  }
+}
+
+template <class Key>
+void NAT::set_up(std::optional<nat::Translator<Key>>& translator, const NatArguments::Version<Key>& version,
+                 unsigned shard) {
+  if (version.pool.empty()) return;
+  nat::Behaviour behaviour = _arguments.behaviour;
+  if (behaviour.host_limit != nat::Behaviour::kNoLimit) behaviour.host_limit = share(behaviour.host_limit);
+  if (behaviour.forward_limit == 0) behaviour.forward_limit = (version.capacity + 1) / 2;
+  behaviour.forward_limit = share(behaviour.forward_limit);
+  translator.emplace(behaviour, version.pool);
+  translator->set_forwards(version.forwards);
+  translator->declare([&](const std::string& name, Object& object) { _state.declare(name, object, shard); });
+}
+
+bool NAT::allocate(size_t part, uint32_t capacity) {
+  nat::Nat& core = *_cores[part];
+  return (!core.four || core.four->allocate(capacity)) &&
+         (!core.six || core.six->allocate(share(_arguments.six.capacity)));
+}
+
+void NAT::process(size_t part, int port, std::span<Work> batch) {
+  nat::Nat& core = *_cores[part];
+  core.process(port, batch);
+  if (!_arguments.reject || port != nat::kInside) return;
+  for (Work& work : batch) {
+    if (work.drop == Drop::kNone) continue;
+    if (edge::Datagram error = core.rejection_of(work); !error.empty()) send_back(port, work, error);
+  }
+}
+
+int NAT::reload(const String& text, Element* element, void*, ErrorHandler* errh) {
+  auto* self = static_cast<NAT*>(element);
+  Vector<String> conf;
+  cp_argvec(text, conf);
+  NatArguments next;
+  next.behaviour.sharding = self->_state.sharding();
+  if (next.read(conf, self, errh) < 0) return -1;
+  if (const char* keyword = self->_arguments.fixed_change(next)) {
+    return errh->error("%s cannot change while the NAT runs", keyword);
+  }
+  for (const auto& core : self->_cores) {
+    if (core->four) core->four->set_forwards(next.four.forwards);
+    if (core->six) core->six->set_forwards(next.six.forwards);
+  }
   return 0;
 }
 
 std::string NAT::mappings() const {
   std::string text;
-  auto list = [&](const Translator::Mapping& mapping) {
-    const auto& [inside, reply] = mapping.keys;
-    text += protocol_name(inside.protocol()) + " " + to_string(inside.source(), inside.source_port()) + " " +
-            to_string(reply.destination(), reply.destination_port());
-    if (_cores[0]->style == Translator::Style::kFlow) {
-      text.append(" ").append(to_string(reply.source(), reply.source_port()));
+  auto add = [&](const auto& end) { text.append(" ").append(to_string(end.address, end.port)); };
+  auto list = [&](const auto& mapping) {
+    text += protocol_name(mapping.protocol());
+    add(mapping.inside());
+    add(mapping.outside());
+    if (mapping.role != nat::Role::kMapping || _arguments.behaviour.style == nat::Style::kFlow) {
+      add(nat::far_end(mapping.keys[nat::kInside], nat::kInside));
     }
     text += "\n";
   };
-  for (const auto& core : _cores) core->mappings.for_each(list);
+  for (const auto& core : _cores) core->for_each([&](const auto& each) { each.mappings.for_each(list); });
   return text;
 }
 
@@ -60,6 +88,7 @@ void NAT::add_handlers() {
   add_reader<NAT, &NAT::count>("count");
   add_reader<NAT, &NAT::memory>("memory");
   add_reader<NAT, &NAT::mappings>("mappings");
+  add_write_handler("reload", reload, 0);
 }
 
 EXPORT_ELEMENT(NAT)

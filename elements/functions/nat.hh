@@ -1,8 +1,7 @@
 #pragma once
 
 #include "elements/functions/functionelement.hh"
-
-#include <flowkeel/functions/translator.hh>
+#include "elements/functions/natarguments.hh"
 
 namespace flowkeel {
 
@@ -11,60 +10,93 @@ namespace flowkeel {
 NAT(ADDRESS [, keywords])
 
 =s flowkeel
-source NAT for TCP, UDP and ping
+translates addresses and ports for TCP, UDP and ping
 
 =d
-Gives IP packets from input 0 a public source address and port, and emits them on output 0. Translates replies
-on input 1 back, to output 1. ICMP errors are translated in both directions, with the header that they quote.
-A TCP mapping must begin with a SYN. Fragments and other protocols are dropped.
+Gives IP packets from input 0 a public source address and port, and emits them on output 0. Translates packets
+on input 1 back, to output 1. A packet from input 0 to a public address is turned round to output 1. ICMP errors
+are translated in both directions, with the header that they quote. Fragments may come in any order. A TCP mapping
+must begin with a SYN. Other protocols are dropped. Packets of an IP version that has no ADDRESS pass unchanged.
 
-A host always gets the same public address, and keeps its own port if that is free. Otherwise up to 1024 other
-ports are tried. When none is free or the table is full, the packet is dropped and no mapping is evicted.
+A host keeps one public address. When no port is free or the table is full, the packet is dropped and no mapping
+is evicted. docs/nat.md describes the behaviour, and how it meets RFC 4787, 5382 and 5508.
 
 Keywords:
 
-  ADDRESS                 A public address. May be repeated.
+  ADDRESS                 A public IPv4 or IPv6 address, a range 'FIRST-LAST' or a prefix. May be repeated.
   PORTS                   The public ports. Default 1024-65535.
-  MAPPING                 'endpoint': an inside address and port have one mapping, which anyone outside may
-                          send to (RFC 4787). 'flow': each 5-tuple has its own, which only its peer may send
-                          to; ports are then shared between peers. Default 'endpoint'.
-  CAPACITY                Mappings. Default 262144.
+  PORT_CHOICE             'preserve': a host keeps its own port if that is free. 'random': no port can be
+                          foretold. Default 'preserve'.
+  PARITY                  Whether an even port gets an even one, and an odd port an odd one. Default false.
+  MAPPING                 'endpoint': an inside address and port have one mapping. 'flow': each 5-tuple has its
+                          own, which only its peer may send to; ports are then shared between peers. Default
+                          'endpoint'.
+  FILTERING               Who may send to an endpoint mapping. 'endpoint': anyone. 'address': the hosts that it
+                          has sent to. 'address-and-port': only the ports that it has sent to. Default 'endpoint'.
+  INBOUND_REFRESH         Whether packets from outside keep a mapping alive. Default true.
+  FORWARD                 A port forward, 'tcp|udp [ADDRESS:]PORTS ADDRESS[:PORTS]', the public side first; or
+                          'icmp [ADDRESS] ADDRESS' for pings. An IPv6 address before a port is in brackets. May be
+                          repeated.
+  HOST_LIMIT              The most entries that one inside host may have. Default none.
+  FORWARD_LIMIT           The most connections that all forwards may have. Default half the capacity.
+  REJECT                  Whether a host that is refused a mapping gets an ICMP error. Default false.
+  CAPACITY                Entries for IPv4. Default 262144.
+  CAPACITY6               Entries for IPv6. Default the lesser of CAPACITY and 65536.
   TCP_TIMEOUT             For an established connection. Default 7440s.
-  TCP_TRANSITORY_TIMEOUT  For one that is opening or has closed. Default 240s.
+  TCP_TRANSITORY_TIMEOUT  For one that is opening. Default 240s.
+  TCP_CLOSING_TIMEOUT     For one that has closed. Default TCP_TRANSITORY_TIMEOUT.
   UDP_TIMEOUT             Default 300s.
   ICMP_TIMEOUT            Default 60s.
 
 =h count r
-Mappings in the table.
+Entries in the tables.
 
 =h mappings r
-A line for each: protocol, inside endpoint, public endpoint and, with 'MAPPING flow', the peer.
+A line for each: protocol, inside endpoint, public endpoint and, if it is for one peer only, the peer.
 
 =h memory r
-Bytes that the table takes.
+Bytes that the tables take.
+
+=h reload w
+Takes all the arguments anew. Only the forwards may differ, and connections that are open go on.
 
 =h drops r
 A line for each reason, with its count.
 
 =e
-  nat :: NAT(198.18.2.254, PORTS 20000-60000);
+  nat :: NAT(198.18.2.254, PORTS 20000-60000, FORWARD tcp 80 198.18.1.10:8080);
 */
-class NAT : public FunctionOf<Translator> {
+class NAT : public FunctionOf<nat::Nat> {
  public:
   const char* class_name() const override { return "NAT"; }
   int configure(Vector<String>& conf, ErrorHandler* errh) override;
   void add_handlers() override;
 
  private:
-  bool allocate(size_t part, uint32_t capacity) override { return _cores[part]->mappings.allocate(capacity); }
-  void process(size_t part, int port, std::span<Work> batch) override { _cores[part]->process(port, batch); }
+  template <class Key>
+  void set_up(std::optional<nat::Translator<Key>>& translator, const NatArguments::Version<Key>& version,
+              unsigned shard);
+  uint32_t share(uint32_t whole) const { return (whole - 1) / _state.shards() + 1; }
+  bool allocate(size_t part, uint32_t capacity) override;
+  void process(size_t part, int port, std::span<Work> batch) override;
+  static int reload(const String& text, Element* element, void*, ErrorHandler* errh);
+
+  // For handlers: the sum of what `get` returns for each translator.
+  template <class Get>
+  std::string sum(Get get) const {
+    return total([&](const nat::Nat& core) {
+      return (core.four ? get(*core.four) : 0) + (core.six ? get(*core.six) : 0);
+    });
+  }
   std::string count() const {
-    return total([](const auto& core) { return core.mappings.size(); });
+    return sum([](const auto& translator) { return translator.mappings.size(); });
   }
   std::string memory() const {
-    return total([](const auto& core) { return core.mappings.memory(); });
+    return sum([](const auto& translator) { return translator.memory(); });
   }
   std::string mappings() const;
+
+  NatArguments _arguments;  // as first configured
 };
 
 }  // namespace flowkeel

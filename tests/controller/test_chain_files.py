@@ -54,7 +54,7 @@ INSIDE = "address: 198.18.1.254/24"
         (INSIDE, INSIDE + ", gateway: 'fe80::1'", 4, "none of this side's subnets"),
         (INSIDE, INSIDE + ", gateway: [198.18.1.1,\n  198.18.1.2]", 5, "already an IPv4 gateway"),
         (INSIDE, INSIDE + ", routes: [{to: 'fd00::/8', via: 198.18.1.1}]", 4, "needs an IPv6 next hop"),
-        (NAT, NAT + ", address: 'fd00::1'", 9, "only IPv4 can be used here"),
+        (NAT, NAT + ", address: 'fd00::1'", 9, "the outside has no IPv6 address"),
         (INSIDE, "address: 198.18.2.1/16", 5, "overlaps the inside's 198.18.0.0/16"),
         (INSIDE, INSIDE + ", gateway: 198.18.9.1", 4, "none of this side's subnets"),
         (INSIDE, INSIDE + ", gateway: 198.18.1.254", 4, "the chain's own address"),

@@ -21,6 +21,7 @@ class Wait:
 class Result:
     outputs: list[list[bytes]]
     handlers: dict[str, str]
+    errors: str = ""
 
     @property
     def drops(self):
@@ -93,7 +94,7 @@ class Host:
         result = self.run(graph, "--simtime", *options)
         assert result.returncode == 0, result.stderr
         outputs = [read_capture(self.folder / f"{port}.pcap") for port in range(2)]
-        return Result(outputs, _split_handlers(result.stdout, handlers))
+        return Result(outputs, _split_handlers(result.stdout, handlers), result.stderr)
 
 
 def _full_name(handler):

@@ -149,7 +149,7 @@ def configured(host, name, keywords=""):
 def test_bad_packets_are_counted_by_reason_and_dropped(host, name):
     good = tcp(CLIENT, SERVER, SYN)
     cut = [good[:size] for size in range(1, len(good))] + [ip(CLIENT[0], SERVER[0], 17, bytes(7))]
-    malformed = [b"\x65" + good[1:], b"\x44" + good[1:], good[:32] + b"\xf0" + good[33:]]
+    malformed = [b"\x55" + good[1:], b"\x44" + good[1:], good[:32] + b"\xf0" + good[33:]]
     element, seen = configured(host, name)
     result = host.play(element, [(OUT, packet) for packet in [*cut, *malformed, good]], "drops", gap=0)
     assert result.drops == {"truncated": len(cut), "malformed": len(malformed)}

@@ -2,18 +2,16 @@
 
 namespace flowkeel::sim {
 
-void declare_nat(Translator& nat, Partition& state, PortRange ports, unsigned shards, uint32_t capacity,
-                 uint64_t seed) {
-  Pattern outbound;
-  outbound.action = Pattern::Action::kMap;
-  outbound.sources = {test::address("198.18.2.254")};
-  outbound.source_ports = ports;
-  outbound.port_choice = Pattern::PortChoice::kRandom;
-  outbound.reply_output = 1;
-  nat.inputs = {outbound, {}};
-  nat.sharding = Sharding(shards);
-  require(nat.mappings.allocate(capacity, seed), "memory");
-  state.add("mappings", nat.mappings);
+void declare_nat(std::optional<Translator>& nat, Partition& state, nat::Behaviour behaviour, unsigned shards,
+                 uint32_t capacity, uint64_t seed) {
+  nat::Pool<Ipv4> pool;
+  require(pool.add("198.18.2.254").empty(), "address");
+  behaviour.random_ports = true;
+  behaviour.host_limit = capacity + 1;  // never reached, but its counts are kept
+  behaviour.sharding = Sharding(shards);
+  nat.emplace(behaviour, pool, nat::Keystream::Secret{seed});
+  require(nat->allocate(capacity, seed), "memory");
+  nat->declare([&](const std::string& name, Object& object) { state.add(name, object); });
 }
 
 void declare_monitor(FlowMeter& meter, Partition& state, uint64_t seed) {
@@ -27,7 +25,7 @@ void declare_monitor(FlowMeter& meter, Partition& state, uint64_t seed) {
 Function::Function(Kind kind, size_t number, chain::Node& node, uint64_t seed)
     : kind_(kind), number_(number), dice_(seed) {
   for (size_t shard = 0; shard < node.settings().shards; shard++) {
-    parts_.push_back(std::make_unique<Part>(dice_.next()));
+    parts_.push_back(std::make_unique<Part>());
     declare(*parts_.back(), node.state(number, shard), node.settings().shards);
   }
   if (kind == Kind::kSharedLedger) node.shared_state(number).add("all issued", issued_);
@@ -40,7 +38,9 @@ void Function::declare(Part& part, Partition& state, unsigned shards) {
     state.add("tickets", part.tickets);
     state.add("issued", part.issued);
   } else if (kind_ == Kind::kNat) {
-    declare_nat(part.translator, state, {1024, 2047}, shards, kCapacity, dice_.next());
+    nat::Behaviour behaviour;
+    behaviour.ports = {1024, 2047};
+    declare_nat(part.translator, state, behaviour, shards, kCapacity, dice_.next());
   } else if (kind_ == Kind::kMonitor) {
     declare_monitor(part.meter, state, dice_.next());
   }
@@ -77,7 +77,7 @@ uint64_t Function::ticket_for(size_t shard, Direction direction, const Label& la
 
 void Function::process(size_t shard, Direction direction, std::span<Work> batch, uint64_t lineage) {
   if (kind_ == Kind::kMonitor) parts_[shard]->meter.process(direction, batch);
-  if (kind_ == Kind::kNat) parts_[shard]->translator.process(index(direction), batch);
+  if (kind_ == Kind::kNat) parts_[shard]->translator->process(index(direction), batch);
   for (Work& work : batch) {
     auto label = load<Label>(work.ip + Label::kAt);
     Label::Mark& mark = label.marks[number_];

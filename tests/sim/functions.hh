@@ -4,7 +4,7 @@
 #include "tests/sim/world.hh"
 
 #include <flowkeel/functions/flow_meter.hh>
-#include <flowkeel/functions/translator.hh>
+#include <flowkeel/nat/translator.hh>
 
 namespace flowkeel::sim {
 
@@ -33,9 +33,11 @@ enum class Kind : uint8_t {
 
 inline bool is_ledger(Kind kind) { return kind == Kind::kLedger || kind == Kind::kSharedLedger; }
 
+using Translator = nat::Translator<FlowKey>;
+
 // Its ports are random.
-void declare_nat(Translator& nat, Partition& state, PortRange ports, unsigned shards, uint32_t capacity,
-                 uint64_t seed);
+void declare_nat(std::optional<Translator>& nat, Partition& state, nat::Behaviour behaviour, unsigned shards,
+                 uint32_t capacity, uint64_t seed);
 // Small and forgetful, so that entries expire and slots are used again.
 void declare_monitor(FlowMeter& meter, Partition& state, uint64_t seed);
 
@@ -63,11 +65,9 @@ class Function {
   };
 
   struct Part {
-    explicit Part(uint64_t seed) : translator(seed) {}
-
     Table<Ticket> tickets;
     Counter issued;
-    Translator translator;
+    std::optional<Translator> translator;
     FlowMeter meter;
   };
 

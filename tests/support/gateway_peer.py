@@ -62,7 +62,7 @@ def ftp_session(host):
 
 
 @functools.cache
-def connection(host, port):
+def connection(host, port, _name):
     stream = socket.create_connection((host, int(port)), timeout=60).makefile("rwb")
     return stream, stream.readline().decode().strip()
 
@@ -81,9 +81,9 @@ def fetch_until_told(host):
     return fetch(host)
 
 
-def tcp(host, port):
-    """How the other end sees this one. The connection is kept for the next call."""
-    stream, seen = connection(host, port)
+def tcp(host, port, name=""):
+    """How the other end sees this one. The connection is kept for the next call with its name."""
+    stream, seen = connection(host, port, name)
     stream.write(FILE[:30_000])
     stream.flush()
     assert stream.read(30_000) == FILE[:30_000]

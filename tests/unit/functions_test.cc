@@ -72,7 +72,7 @@ TEST_P(AnyFunction, DropsImpossibleLengthsAsMalformed) {
   };
   Buffer segment = tcp_packet(kClient, kServer, kSyn);
   for (const Buffer& packet :
-       {edited(segment, 0, 0x65), edited(segment, 0, 0x44), edited(segment, 3, 19), edited(segment, 32, 0x40),
+       {edited(segment, 0, 0x55), edited(segment, 0, 0x44), edited(segment, 3, 19), edited(segment, 32, 0x40),
         edited(segment, 32, 0x60), edited(samples[0], 25, 7), edited(samples[0], 25, 12)}) {
     EXPECT_EQ(rig->send(kOut, packet), Drop::kMalformed);
   }

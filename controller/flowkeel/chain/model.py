@@ -1,7 +1,6 @@
 """What a chain file may say. docs/chain-files.md is the reference."""
 
 from dataclasses import replace
-from ipaddress import IPv4Address
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
@@ -132,9 +131,6 @@ class Chain(Model):
     @property
     def sides(self) -> dict[str, Side]:
         return {"inside": self.inside, "outside": self.outside}
-
-    def public_addresses(self, nat: Nat) -> tuple[IPv4Address, ...]:
-        return nat.public_addresses(self)
 
     @property
     def needs(self) -> Needs:

@@ -16,10 +16,12 @@ Server::Server(World& world, const Design& design, History& history, Watcher& wa
   node_.witnesses = {[this](Bytes packet) { watcher_.suppressed(packet); },
                      [this](Bytes packet) { watcher_.quarantined(packet); }};
   for (size_t shard = 0; shard < settings_.shards; shard++) {
-    Part& part = parts_.emplace_back(100 + shard, world.dice.next());
+    Part& part = parts_.emplace_back(100 + shard);
     Partition& state = node_.master().shard(shard).state();
-    part.nat.timeouts.udp = design.nat_timeout;
-    declare_nat(part.nat, state, {1024, 1151}, settings_.shards, design.nat_capacity, world.dice.next());
+    nat::Behaviour behaviour;
+    behaviour.ports = {1024, 1151};
+    behaviour.timeouts.udp = design.nat_timeout;
+    declare_nat(part.nat, state, behaviour, settings_.shards, design.nat_capacity, world.dice.next());
     declare_monitor(part.meter, state, world.dice.next());
     state.add("value", part.value);
     state.add("serial", part.serial);
@@ -53,7 +55,7 @@ void Server::run(Thread& thread, size_t, Direction direction, std::span<chain::P
     part.batch[i].size = packets[i].size;
   }
   part.meter.process(direction, part.batch);
-  part.nat.process(index(direction), part.batch);
+  part.nat->process(index(direction), part.batch);
   uint64_t tables = master.state().hash();
   for (size_t i = 0; i < packets.size(); i++) {
     mark(thread.shard, part.batch[i], tables);

@@ -6,7 +6,7 @@
 #include "tests/sim/rollback/race.hh"
 
 #include <flowkeel/functions/flow_meter.hh>
-#include <flowkeel/functions/translator.hh>
+#include <flowkeel/nat/translator.hh>
 #include <flowkeel/rollback/node.hh>
 
 namespace flowkeel::sim::recovery {
@@ -71,9 +71,9 @@ class Server final : public Machine {
   struct Poisoned {};
 
   struct Part {
-    Part(uint64_t initial, uint64_t seed) : nat(seed), value(initial) {}
+    explicit Part(uint64_t initial) : value(initial) {}
 
-    Translator nat;
+    std::optional<nat::Translator<FlowKey>> nat;
     FlowMeter meter;
     Value<uint64_t> value;
     Counter serial;

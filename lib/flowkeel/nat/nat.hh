@@ -1,0 +1,34 @@
+// A NAT for both IP versions, in one shard.
+#pragma once
+
+#include <flowkeel/edge/datagrams.hh>
+#include <flowkeel/nat/translator.hh>
+
+namespace flowkeel::nat {
+
+class Nat {
+ public:
+  // The packets of a version that has none pass as they are.
+  std::optional<Translator<FlowKey>> four;
+  std::optional<Translator<FlowKey6>> six;
+
+  // Calls visit(translator) for each that there is.
+  template <class Visit>
+  void for_each(Visit visit) {
+    if (four) visit(*four);
+    if (six) visit(*six);
+  }
+
+  void process(unsigned side, std::span<Work> batch);
+  // The ICMP error for a packet from the inside that found no room (RFC 5508, REQ-8). Empty for any other, and beyond
+  // kRejectionsPerSecond.
+  edge::Datagram rejection_of(const Work& work);
+
+ private:
+  static constexpr unsigned kRejectionsPerSecond = 100;
+
+  Millis second_ = 0;
+  unsigned rejections_ = 0;  // in that second; soft
+};
+
+}  // namespace flowkeel::nat
