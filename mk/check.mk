@@ -44,6 +44,10 @@ test: all unit-tests
 	$(UNIT_TESTS) --gtest_brief=1
 	$(VENV)/bin/pytest
 
+.PHONY: rule-sets
+rule-sets: all
+	RULE_SETS=200 $(VENV)/bin/pytest tests/rules/test_against_linux.py
+
 .PHONY: failover-upstream
 failover-upstream: all
 	@test -n "$(CLICK_PREFIX)" || { echo "No host is chosen. Run: make $@ CLICK_PREFIX=PREFIX"; exit 1; }

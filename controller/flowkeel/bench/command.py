@@ -16,7 +16,8 @@ def bench(
     measures: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[MEASURE]...", help="nat, protected, rollback, memory or failover. By default, all."
+            metavar="[MEASURE]...",
+            help="nat, protected, rollback, memory, rules or failover. By default, all.",
         ),
     ] = None,
     runs: Annotated[
@@ -28,6 +29,9 @@ def bench(
     ] = None,
     graph: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For nat: another graph that prints its Mpps.")
+    ] = None,
+    classbench: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For rules: a ClassBench file, not generated rules.")
     ] = None,
     observe: Annotated[
         int,
@@ -41,12 +45,18 @@ def bench(
     import tempfile
 
     from flowkeel.bench import suite
+    from flowkeel.bench.classbench import parse
     from flowkeel.bench.context import Context
+    from flowkeel.bench.rules import FEW_RULES
     from flowkeel.hosts import find_host
+    from flowkeel.rules.sources import Source
 
     names = suite.choose(measures or [])
     if graph and not (graph.is_file() and os.access(graph, os.R_OK)):
         raise InputError(f"--graph: {graph} is not a readable file")
+    filters = parse(Source.read(classbench)) if classbench else []
+    if classbench and len(filters) <= FEW_RULES:
+        raise InputError(f"--classbench: {classbench} must have more than {FEW_RULES} rules")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="flowkeel-bench-") as scratch:
@@ -57,6 +67,7 @@ def bench(
             say=lambda step: print(step, file=sys.stderr, flush=True),
             runs=runs,
             graph=graph and graph.absolute(),
+            classbench=filters,
             observe=observe,
         )
         report = suite.run(names, context)

@@ -1,8 +1,10 @@
 """What every measure is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from flowkeel.bench.classbench import Filter
 
 
 @dataclass(frozen=True)
@@ -16,5 +18,6 @@ class Context:
     """None leaves it to each measure."""
     fastclick: Path | None = None
     graph: Path | None = None
+    classbench: Sequence[Filter] = ()
     observe: float = 10
     """Seconds for which to watch each profile for false alarms."""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from flowkeel.bench import failover, memory, nat, protected, rollback
+from flowkeel.bench import failover, memory, nat, protected, rollback, rules
 from flowkeel.bench.context import Context
 from flowkeel.bench.hardware import Hardware
 from flowkeel.bench.report import Report
@@ -15,6 +15,7 @@ MEASURES: dict[str, Callable[[Context], Iterable[Result]]] = {
     "protected": protected.measure,
     "rollback": rollback.measure,
     "memory": memory.measure,
+    "rules": rules.measure,
     "failover": failover.measure,
 }
 

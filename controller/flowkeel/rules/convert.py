@@ -12,6 +12,7 @@ from flowkeel.rules.interfaces import UNBOUND, Binding, Cast, casts, check_bindi
 from flowkeel.rules.iptables import read_dumps
 from flowkeel.rules.lowering import Point, interface_names
 from flowkeel.rules.model import Chain, Gap, Limit, Mark, Place, Rule, RuleSet, Table
+from flowkeel.rules.nat_advice import with_advice
 from flowkeel.rules.nftables import read_nftables
 from flowkeel.rules.reach import Reach, chains_from
 from flowkeel.rules.report import Finding, Ignored, Report
@@ -113,7 +114,8 @@ def _base_chains(rules: RuleSet, hook: Hook) -> list[tuple[Table, Chain]]:
         and not _is_elsewhere(table, chain)
         and (chain.rules or chain.policy != "accept")
     ]
-    return sorted(found[::-1], key=lambda pair: (path.index(pair[1].hook or ""), pair[1].priority))
+    found.reverse()
+    return sorted(found, key=lambda pair: (path.index(pair[1].hook or ""), pair[1].priority))
 
 
 def _is_elsewhere(table: Table, chain: Chain) -> bool:
@@ -180,7 +182,7 @@ def _account_for_foreign(table: Table, base: Chain, outcome: _Outcome) -> None:
         )
         if acts or gaps:
             gap = next((gap for gap in gaps if gap.feature == feature), Gap(feature, f"a rule in {kind}"))
-            outcome.gaps[rule.place, gap] = _left_out(rule)
+            outcome.gaps[rule.place, with_advice(gap, rule) if gap.translation[0] else gap] = _left_out(rule)
 
 
 def _left_out(rule: Rule) -> str:

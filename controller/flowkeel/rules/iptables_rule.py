@@ -63,6 +63,8 @@ def read_rule(
             owner.options.append(option)
         elif "-j" in core and takes_option(core["-j"].value, option.name) is None:
             target_options.append(option)
+        elif owner := _unknown_owner(modules, _protocol(core)):
+            owner.options.append(option)
         else:
             raise ValueError(f"unknown option {option.name}; is a -m or a -p missing before it?")
 
@@ -126,7 +128,12 @@ def _owner(option: Option, modules: list[_Module], protocol: int | None) -> _Mod
     if implicit and option.name in matches.OPTIONS.get(implicit, ()):
         modules.append(_Module(implicit))
         return modules[-1]
-    # Of a match that cannot be honoured, the options are not known.
+    return None
+
+
+def _unknown_owner(modules: list[_Module], protocol: int | None) -> _Module | None:
+    """The last match that cannot be honoured, whose options are not known."""
+    implicit = matches.IMPLICIT.get(protocol or 0)
     for module in reversed(modules):
         if module.name not in matches.OPTIONS:
             return module

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from flowkeel.rules.conditions import TCP, V4
-from flowkeel.rules.iptables_matches import Context, Option, value_and_mask
+from flowkeel.rules.iptables_matches import OPTIONS, Context, Option, value_and_mask
 from flowkeel.rules.model import NO_LOG, Gap, Mark, Step, Table, Verdict, nat_gap, other_reject
 
 _OPTIONS = {
@@ -38,6 +38,7 @@ _REJECTS6 = {
     "reset": "tcp-reset",
     "": "icmp6-policy-fail policy-fail icmp6-reject-route reject-route",
 }
+_MATCH_OPTIONS = {option for options in OPTIONS.values() for option in options}
 _ALL_BITS = 0xFFFFFFFF
 
 
@@ -48,6 +49,8 @@ def takes_option(target: str, option: str) -> bool | None:
         return option in _OPTIONS[name]
     if name in _NAT and option in _NAT_OPTIONS:
         return True
+    if option in _MATCH_OPTIONS:
+        return False
     return None if name in (*_NAT, *_LOGS, *_OTHERS.split()) else False
 
 

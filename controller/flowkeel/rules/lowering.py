@@ -17,12 +17,14 @@ from flowkeel.rules.conditions import (
     TooManyAlternativesError,
     box_of,
     boxes_of,
+    highest,
     intersect,
 )
 from flowkeel.rules.interfaces import Cast
 from flowkeel.rules.model import Choice, Gap, Limit, Mark, Rule, Verdict
-from flowkeel.rules.ranges import common, contains, merged, only
+from flowkeel.rules.ranges import Ranges, common, contains, merged, only
 
+_TRANSPORT = {"source-port", "destination-port", "icmp", "flags"}
 _WITH_PORTS = only(TCP, UDP)
 
 
@@ -96,6 +98,7 @@ def lower(rule: Rule, point: Point, cast: Cast) -> Lowered:
     except TooManyAlternativesError:
         return Lowered([Segment([Arm([{}])])], [Gap("size", "a rule with this many alternatives")])
     result.segments.append(current)
+    _repeat_protocols(result.segments)
     if any(_has_other_ports(box) for box in result.boxes):
         result.gaps.append(Gap("ports", "ports of protocols other than TCP and UDP"))
     return result
@@ -116,7 +119,21 @@ def interface_names(rule: Rule) -> Iterator[str]:
                 waiting += tests
 
 
+def _repeat_protocols(segments: list[Segment]) -> None:
+    """Each line that tests a transport header must name its protocol, even if an earlier one has."""
+    anything: Ranges = ((0, highest("protocol")),)
+    known = anything
+    for segment in segments:
+        boxes = [box for arm in segment.arms for box in arm.boxes]
+        for box in boxes:
+            if box.keys() & _TRANSPORT and "protocol" not in box:
+                box["protocol"] = known
+        known = (
+            common(known, merged(span for box in boxes for span in box.get("protocol", anything))) or known
+        )
+
+
 def _has_other_ports(box: Box) -> bool:
     if "source-port" not in box and "destination-port" not in box:
         return False
-    return "protocol" not in box or common(box["protocol"], _WITH_PORTS) != box["protocol"]
+    return common(box["protocol"], _WITH_PORTS) != box["protocol"]

@@ -67,6 +67,8 @@ class Gap:
     effect: str | None = None
     """What a waiver does, if the rest of the rule stands. Otherwise the whole rule is left out."""
     advice: str = ""
+    translation: tuple[str, str] = ("", "")
+    """For NAT: the statement's name in nftables, and the ADDRESS[:PORT] that it gives."""
 
 
 Step = Condition | Limit | Mark | Verdict | Choice | Gap
@@ -126,15 +128,8 @@ NO_LOG = Gap(
 )
 
 
-def nat_gap(kind: str, address: str = "") -> Gap:
-    """`kind` is the statement's name in nftables."""
-    pool = f", address: {address}" if address else ""
-    advice = {
-        "masquerade": "use the function {type: nat} after the firewall",
-        "snat": f"use the function {{type: nat{pool}}} after the firewall",
-        "dnat": f"add a port forward{f' to {address}' if address else ''} to a nat function's 'forwards'",
-    }.get(kind, "no chain-file setting does this")
-    return Gap("nat", f"{kind} is address translation, not firewall policy", advice=advice)
+def nat_gap(kind: str, target: str = "") -> Gap:
+    return Gap("nat", f"{kind} is address translation, not firewall policy", translation=(kind, target))
 
 
 def other_reject(kind: str) -> list[Step]:

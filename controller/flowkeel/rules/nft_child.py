@@ -14,13 +14,13 @@ NO_LIBRARY, REFUSED = 3, 4
 
 
 def _run(library: ctypes.CDLL, function: str, argument: str, flags: int) -> tuple[bool, str]:
+    # It is never freed: a table with the flag `owner` would go with it.
     context = ctypes.c_void_p(library.nft_ctx_new(0))
     library.nft_ctx_buffer_output(context)
     library.nft_ctx_buffer_error(context)
     library.nft_ctx_output_set_flags(context, flags)
     good = getattr(library, function)(context, os.fsencode(argument)) == 0
     text = (library.nft_ctx_get_output_buffer if good else library.nft_ctx_get_error_buffer)(context)
-    library.nft_ctx_free(context)
     return good, text.decode(errors="replace")
 
 

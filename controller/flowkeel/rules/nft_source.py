@@ -106,6 +106,7 @@ class Outline:
     chains: dict[ChainKey, Place] = field(default_factory=dict)
     rules: dict[ChainKey, list[Place]] = field(default_factory=lambda: defaultdict(list))
     """In the order in which they are made, which is that of their handles."""
+    dormant: set[tuple[str, ...]] = field(default_factory=set)
     devices: set[str] = field(default_factory=set)
 
 
@@ -121,6 +122,8 @@ def outline(script: Script) -> Outline:
             scopes.append((*scope, *named) if scope else _with_family(named))
             if len(key := scopes[-1]) == 3:
                 found.chains.setdefault((key[0], key[1], key[2]), place)
+        elif len(scope) == 2 and words[0] == "flags" and "dormant" in " ".join(words):
+            found.dormant.add(scope)
         elif len(scope) == 3 and words[0] not in _NOT_RULES:
             found.rules[scope[0], scope[1], scope[2]].append(place)
         elif not scope and (rest := _without_verb(words)) and rest[0] not in f"{_OBJECTS} {_VERBS}".split():

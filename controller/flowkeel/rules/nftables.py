@@ -85,7 +85,7 @@ class _Reader:
             self._objects[kind].append(body)
         tables = {(t["family"], t["name"]): Table(t["family"], t["name"]) for t in self._objects["table"]}
         for body in self._objects["table"]:
-            tables[body["family"], body["name"]].dormant = "dormant" in body.get("flags", ())
+            tables[body["family"], body["name"]].dormant = self._is_dormant(body)
         for body, place in zip(self._objects["chain"], self._chain_places(), strict=True):
             if body.get("policy", "accept") not in ("accept", "drop"):
                 raise ValueError(f"the policy {body['policy']}")
@@ -105,6 +105,18 @@ class _Reader:
             rule = Rule(place, [step for statement in body["expr"] for step in _steps(statement, matcher)])
             tables[body["family"], body["table"]].chains[body["chain"]].rules.append(rule)
         return RuleSet("nftables", list(tables.values()))
+
+    def _is_dormant(self, table: Any) -> bool:
+        if "flags" not in table:
+            return False
+        # libnftables 1.0.6 prints rubbish in place of a table's flags.
+        if self._places:
+            return (table["family"], table["name"]) in self._places.dormant
+        flags = table["flags"] if isinstance(table["flags"], list) else [table["flags"]]
+        if any(flag not in ("dormant", "owner", "persist") for flag in flags):
+            message = f"the flags of table {table['name']} are garbled; give the output of 'nft list ruleset'"
+            raise Place(self._source.name, 1).error(message)
+        return "dormant" in flags
 
     def _json_lines(self, kind: str) -> Iterator[int]:
         line, at = 1, 0

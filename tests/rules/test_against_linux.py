@@ -1,0 +1,133 @@
+"""Linux, with the original rules, and Firewall, with the converted ones, give packets the same verdicts."""
+
+import os
+from collections import Counter
+from ipaddress import ip_network
+from random import Random
+
+import pytest
+
+from flowkeel.rules.convert import Settings, convert
+from flowkeel.rules.interfaces import Binding
+from flowkeel.rules.sources import Source
+
+from . import generated
+from .conversations import OUT, conversations, number_of, one_hop_on
+from .linux import Linux
+
+RULE_SETS = int(os.environ.get("RULE_SETS", "40"))
+FILES = {"iptables-restore": "rules.v4", "ip6tables-restore": "rules.v6", "nft": "rules.nft"}
+VERSIONS = {"iptables-restore": [4], "ip6tables-restore": [6], "nft": [4, 6]}
+
+DMZ = ("iptables-ferm-dmz.rules", {"eth0": [], "eth2": ["192.168.1.0/24"]}, "eth1")
+DSL = ("iptables-ferm-dsl.rules", {"eth0": [], "eth1": []}, "ppp0")
+OPENVPN = ("iptables-serverfault-769294.rules", {"as0t0": [], "as0t1": []}, "eth0")
+IPSEC = ("iptables-vpn-gateway.rules", {"ppp0": []}, "eth0")
+HOST = ("nft-host.nft", {"lan": []}, "eth0")
+
+
+@pytest.fixture(scope="module")
+def linux(namespaces):
+    kernel = Linux()
+    assert kernel.ready
+    yield kernel
+    kernel.close()
+
+
+def converted(rules, hook, inside, outside, waivers):
+    bindings = [Binding("inside", name, tuple(map(ip_network, nets))) for name, nets in inside.items()]
+    sources = [Source(FILES[program], text) for program, text in rules.items()]
+    conversion = convert(sources, Settings(hook, [*bindings, Binding("outside", outside)], waivers))
+    assert conversion.report.problems(need_bindings=True) == []
+    return conversion
+
+
+def compare(linux, host, random, rules, policy, hook, inside, outside, count):
+    """How many of the packets that the rules judged were accepted, and how many dropped."""
+    versions = [version for program in rules for version in VERSIONS[program]]
+    packets = conversations(random, "\n".join(rules.values()), versions, count)
+
+    def interface(packet):
+        if packet.way != OUT or hook == "input":
+            return outside if packet.way != OUT else None
+        near = [name for name, nets in inside.items() if any(packet.source in ip_network(n) for n in nets)]
+        return random.choice(near or [name for name, nets in inside.items() if not nets])
+
+    by_linux = linux.passed(rules, hook, inside, outside, [(interface(p), p.data) for p in packets])
+    if hook == "input":
+        # Output chains are no part of the policy, so a conversation in which they drop a packet says nothing.
+        spoilt = {p.conversation for p in packets if p.way == OUT and number_of(p.data) not in by_linux}
+        packets = [packet for packet in packets if packet.conversation not in spoilt]
+
+    (host.folder / "policy").write_text(policy)
+    result = host.play("Firewall(policy, CAPACITY 4096)", [(p.way, one_hop_on(p.data)) for p in packets])
+    sent = {number_of(packet.data): one_hop_on(packet.data) for packet in packets}
+    by_firewall = {
+        number_of(out) for port in result.outputs for out in port if sent.get(number_of(out)) == out
+    }
+
+    if wrong := (by_linux & sent.keys()) ^ by_firewall:
+        first = next(packet for packet in packets if number_of(packet.data) in wrong)
+        story = [
+            f"{'out' if p.way == OUT else 'in '} Linux {number in by_linux} Firewall {number in by_firewall} "
+            + p.data[:80].hex()
+            for p in packets
+            if p.conversation == first.conversation and (number := number_of(p.data))
+        ]
+        pytest.fail(
+            "\n".join([f"{len(wrong)} verdicts differ", *story, *rules.values(), policy]), pytrace=False
+        )
+    judged = [packet for packet in packets if hook == "forward" or packet.way != OUT]
+    return Counter("accepted" if number_of(packet.data) in by_firewall else "dropped" for packet in judged)
+
+
+@pytest.mark.parametrize(
+    ("sample", "hook", "waived"),
+    [
+        (DMZ, "forward", {"nat": [7, 8, 9, 10, 11, 12]}),
+        (DMZ, "input", {"nat": [7, 8, 9, 10]}),
+        (DSL, "forward", {"nat": [7]}),
+        (DSL, "input", {}),
+        (OPENVPN, "forward", {"nat": [14]}),
+        (OPENVPN, "input", {}),
+        (IPSEC, "forward", {"nat": [3]}),
+        (IPSEC, "input", {"policy": [16], "log": [48]}),
+        (HOST, "input", {"nat": [40, 41], "log": [66, 69, 72, 75, 78, 81, 144]}),
+    ],
+    ids=lambda value: value[0] if isinstance(value, tuple) else value if isinstance(value, str) else "",
+)
+def test_public_rule_files(linux, host, samples, sample, hook, waived):
+    name, inside, outside = sample
+    program, text = "nft" if name.endswith(".nft") else "iptables-restore", (samples / name).read_text()
+    conversion = converted({program: text}, hook, inside, outside, list(waived))
+    found = [(finding.gap.feature, finding.place.line) for finding in conversion.report.findings]
+    assert found == [(feature, line) for feature, lines in waived.items() for line in lines]
+
+    # Logging changes no verdict, so Linux keeps it.
+    gone = {line for feature, lines in waived.items() if feature != "log" for line in lines}
+    if hook == "input":
+        # This chain is ignored, but would translate the packets that stand for the host's own.
+        gone |= {
+            number for number, line in enumerate(text.splitlines(), 1) if line.startswith("-A POSTROUTING")
+        }
+    kept = "".join(line for number, line in enumerate(text.splitlines(True), 1) if number not in gone)
+    verdicts = compare(
+        linux, host, Random(name), {program: kept}, conversion.text, hook, inside, outside, 1200
+    )
+    assert min(verdicts["accepted"], verdicts["dropped"]) >= 50, verdicts
+
+
+@pytest.mark.parametrize("first", range(0, RULE_SETS, 20))
+def test_generated_rule_sets(linux, host, first):
+    verdicts = []
+    # In the order of their hooks, which spares the namespace from being wired again.
+    for number in sorted(range(first, first + 20), key=lambda number: number % 8):
+        random = Random(number)
+        hook, rules = generated.rule_set(random, number)
+        wiring = (hook, generated.INSIDE, generated.OUTSIDE)
+        policy = converted(rules, *wiring, ["log"]).text
+        verdicts.append(compare(linux, host, random, rules, f"# Set {number}\n{policy}", *wiring, 150))
+    total = sum(verdicts, Counter())
+    print(f"sets {first} to {first + 19}: {dict(total)}")
+    assert min(total["accepted"], total["dropped"]) >= 1000
+    assert sum(min(each["accepted"], each["dropped"]) >= 10 for each in verdicts) >= len(verdicts) / 2
