@@ -6,7 +6,8 @@ SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(J
 BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev libxxhash-dev libfmt-dev \
   nlohmann-json3-dev libgtest-dev zlib1g-dev libbz2-dev python3-venv iproute2 nftables netbase ethtool \
   clang-16 llvm-16-dev libclang-16-dev
-CHECK_PACKAGES := iptables clang-format-16 clang-tidy-16 llvm-16-tools curl iperf3 iputils-ping traceroute iputils-tracepath
+CHECK_PACKAGES := iptables clang-format-16 clang-tidy-16 llvm-16-tools curl iperf3 iputils-ping traceroute iputils-tracepath \
+  tshark
 BENCH_PACKAGES := conntrackd keepalived
 
 # With built-in rules, make would look for a way to build each dependency file.

@@ -43,9 +43,13 @@ int NodeElement::claim_functions(const String& names, ErrorHandler* errh) {
   if (static_cast<size_t>(words.size()) > chain::kMostFunctions)
     return errh->error("FUNCTIONS: at most 16 are allowed");
   if (check_wiring(words.size(), errh) < 0) return -1;
+  auto pause = [this](const std::function<void()>& action) {
+    AllShards paused(*this);
+    action();
+  };
   for (const String& word : words) {
     std::string function = word.c_str();
-    const Claim& claim = _claims.emplace_back(router(), function, _sharding);
+    const Claim& claim = _claims.emplace_back(router(), function, _sharding, pause);
     if (claim.contested())
       return errh->error("FUNCTIONS: '%s' is listed twice, or is part of another function", word.c_str());
     // A misspelt name would leave that function's state unprotected.

@@ -7,6 +7,18 @@
 #include <sched.h>
 
 namespace flowkeel {
+namespace {
+
+const auto describe_connection = [](const auto& connection, flows::Row& row) {
+  const firewall::Course& course = connection.course;
+  row.set_key(connection.flow);
+  row.vlans = {static_cast<uint16_t>(connection.vlans() & 0xfff),
+               static_cast<uint16_t>(connection.vlans() >> 12)};
+  bool closed = row.protocol == ip::kTcp && course.tcp.closed();
+  row.state = course.alive(row.protocol) ? "established" : closed ? "closed" : "opening";
+};
+
+}  // namespace
 
 int Firewall::configure(Vector<String>& conf, ErrorHandler* errh) {
   FirewallRecipe recipe;
@@ -22,6 +34,8 @@ int Firewall::configure(Vector<String>& conf, ErrorHandler* errh) {
     auto& core = *_cores.emplace_back(std::make_unique<firewall::ConnectionFilter>(_current, shard, clock));
     _state.declare("connections", core.connections, shard);
     if (_capacity6 != 0) _state.declare("connections6", core.connections6, shard);
+    offer_flows(shard, core.connections, describe_connection);
+    offer_flows(shard, core.connections6, describe_connection);
   }
   return 0;
 }

@@ -70,6 +70,12 @@ cannot change. A large policy is loaded in the background: see reload_status.
 =h reload_status r
 Of the last reload that was started: "pending", "done", or "failed: " and the cause.
 
+=h flow_page, flow_events, flow_deleted r
+For `flowkeel flows`: a page of flows, those that began or ended, and the result of the last `flow_delete`.
+
+=h flow_delete w
+Deletes a page of the flows that match. See docs/flows.md.
+
 =h drops r
 A line for each reason, with its count.
 

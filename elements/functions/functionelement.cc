@@ -52,7 +52,10 @@ int FunctionElement::initialize(ErrorHandler* errh) {
   return 0;
 }
 
-void FunctionElement::add_handlers() { add_reader<FunctionElement, &FunctionElement::drops>("drops"); }
+void FunctionElement::add_handlers() {
+  add_reader<FunctionElement, &FunctionElement::drops>("drops");
+  if (_browser) add_flow_handlers();
+}
 
 void FunctionElement::keep_time() {
   if (!_state.claimed()) _state.set_time(Timestamp::recent_steady().msecval());

@@ -8,6 +8,7 @@
 #include <click/timer.hh>
 
 #include <flowkeel/edge/reassembler.hh>
+#include <flowkeel/flows/browser.hh>
 #include <flowkeel/functions/function.hh>
 #include <flowkeel/functions/progress.hh>
 
@@ -36,6 +37,14 @@ class FunctionElement : public ListElement {
   // shard, or one for all.
   size_t open_state(bool per_shard);
   Args& read_capacity(Args& args, const char* keyword);
+
+  // Call from configure() to show a table in `flowkeel flows`. describe(record, row) fills in a flows::Row.
+  // Deleting a flow erases its entry, of which the table's watchers are told.
+  template <class AnyTable, class Describe>
+  void offer_flows(unsigned shard, AnyTable& table, Describe describe) {
+    if (!_browser) _browser = std::make_unique<flows::Browser>(_state);
+    _browser->offer(shard, table, describe);
+  }
 
   // Allocates one part's tables; false if there is not enough memory.
   virtual bool allocate(size_t part, uint32_t capacity) = 0;
@@ -72,6 +81,14 @@ class FunctionElement : public ListElement {
   void emit_in_pieces(Scratch& scratch, int port, Packet* packet, size_t largest);
   void expire_fragments();
 
+  void add_flow_handlers();
+  static int read_flow_page(int, String& text, Element* element, const Handler*, ErrorHandler* errh);
+  static int read_flow_events(int, String& text, Element* element, const Handler*, ErrorHandler* errh);
+  static int write_flow_delete(const String& text, Element* element, void*, ErrorHandler* errh);
+  std::string last_deletion() const;
+
+  std::unique_ptr<flows::Browser> _browser;
+  std::optional<flows::Browser::Step> _last_deletion = flows::Browser::Step{};
   Timer _timer;
   std::vector<Scratch> _scratch;                   // one for each part
   std::map<int, edge::Reassembler> _reassemblers;  // by input, from its first fragment

@@ -123,7 +123,7 @@ void RollbackNode::from_function(size_t shard, int, Packet* packet) {
 }
 
 bool RollbackNode::perform(Input& input, Bytes argument) {
-  return _runners.front().interrupt(
+  return _runners[current_shard % _runners.size()].interrupt(
       [&](chain::Micros now) { return _node->master().perform(input, argument, now); });
 }
 

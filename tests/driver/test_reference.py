@@ -16,6 +16,7 @@ COMMON = {"name", "class", "config", "ports", "handlers", "scheduled", "tickets"
 # Each class is probed with no arguments, and with these if some keywords or handlers depend on others.
 ARGUMENTS = {
     "ControlSocket": ["TCP, 0", "UNIX, socket"],
+    "Firewall": ["RULE accept"],
 }
 # A probed element has no ports. If some handlers depend on them, those of `it` in a real graph count too.
 GRAPHS = {

@@ -15,7 +15,7 @@ void declare_nat(std::optional<Translator>& nat, Partition& state, nat::Behaviou
 }
 
 void declare_monitor(FlowMeter& meter, Partition& state, uint64_t seed) {
-  meter.timeout = 40;
+  meter.timeouts.remembered = 40;
   require(meter.flows.allocate(32, seed), "memory");
   state.add("flows", meter.flows);
   state.add("packets", meter.packets);

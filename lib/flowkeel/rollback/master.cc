@@ -1,5 +1,7 @@
 #include <flowkeel/rollback/master.hh>
 
+#include <flowkeel/state/declaration.hh>
+
 namespace flowkeel::rollback {
 
 Master::Master(const Tuning& tuning, std::span<const Post> posts)
@@ -36,7 +38,8 @@ void Master::pair(Pairing pairing, Micros snapshot_interval) {
 
 bool Master::perform(Input& input, Bytes argument, Micros now) {
   auto found = std::ranges::find(inputs_, &input);
-  if (found != inputs_.end() && shards_[0].perform(found - inputs_.begin(), argument, now)) return true;
+  MasterShard& shard = shards_[current_shard % shards_.size()];
+  if (found != inputs_.end() && shard.perform(found - inputs_.begin(), argument, now)) return true;
   paused_ = true;
   return false;
 }

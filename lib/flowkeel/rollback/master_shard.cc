@@ -21,6 +21,7 @@ void MasterShard::pair(bool keeps_state) {
     receivers_[i].open(master_.pairing_, static_cast<StreamId>(i), 0);
   listens_ = keeps_state;
   out_ = {};
+  checkpoint_.reset();
   sender_ = Sender(master_.pairing_, StreamId::kOutput, 0);
   stored_ = suspect_until_ = input_at_cut_ = recorded_since_cut_ = 0;
   log_is_long_ = false;
@@ -44,6 +45,10 @@ void MasterShard::on_credit(const Credit& credit) {
   if (credit.pairing != master_.pairing_) return;
   sender_.on_credit(credit);
   out_.drop_before(sender_.acknowledged());
+  if (checkpoint_ && sender_.acknowledged() >= checkpoint_->position) {
+    state_.set_safe(checkpoint_->ticket);
+    checkpoint_.reset();
+  }
   if (credit.stored <= stored_) return;
   stored_ = credit.stored;
   post_.host.wake_node();
@@ -77,6 +82,7 @@ void MasterShard::talk(chain::Link& logger, bool pulse) {
     Position used = i < kStateParts ? stream.end() : stream.begin();
     stream.grant(logger, used + needs + 2 * tuning_.window, pulse);
   }
+  if (!checkpoint_) checkpoint_ = {out_.end(), state_.ticket() - 1};
   sender_.send(logger, out_, out_.end(), tuning_.window);
   if (pulse && tuning_.safeguards.tail_probes) sender_.probe(logger);
 }

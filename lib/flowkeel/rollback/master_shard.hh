@@ -97,6 +97,12 @@ class MasterShard final : private Journal::Waiter {
   Spool out_;
   Sender sender_;
   uint64_t stored_ = 0;
+  // Once the logger has the output up to `position`, the transactions up to `ticket` are safe.
+  struct Checkpoint {
+    Position position;
+    uint32_t ticket;
+  };
+  std::optional<Checkpoint> checkpoint_;
 
   uint64_t transaction_ = 0;
   std::vector<chain::Packet> batch_;

@@ -47,7 +47,9 @@ void State::open(const void* router, std::string element) {
   std::erase(registry().states, this);
   registry().states.push_back(this);
   for (const Claim* claim : registry().claims) {
-    if (claim->router_ == router && claim->covers(element_)) sharding_ = claim->sharding_;
+    if (claim->router_ != router || !claim->covers(element_)) continue;
+    sharding_ = claim->sharding_;
+    pause_ = claim->pause_;
   }
 }
 
@@ -68,8 +70,21 @@ bool State::perform(Input& input, Bytes argument) {
   return true;
 }
 
-Claim::Claim(const void* router, std::string function, Sharding sharding)
-    : router_(router), function_(std::move(function)), sharding_(std::move(sharding)) {
+bool State::perform_on(unsigned shard, Input& input, Bytes argument) {
+  bool done = false;
+  at_rest([&] {
+    unsigned outer = std::exchange(current_shard, shard);
+    done = perform(input, argument);
+    current_shard = outer;
+  });
+  return done;
+}
+
+Claim::Claim(const void* router, std::string function, Sharding sharding, Pause pause)
+    : router_(router),
+      function_(std::move(function)),
+      sharding_(std::move(sharding)),
+      pause_(std::move(pause)) {
   std::lock_guard lock(registry().mutex);
   registry().claims.push_back(this);
 }

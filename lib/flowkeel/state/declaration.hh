@@ -30,6 +30,9 @@ class Sequencer {
   virtual bool recovering() const = 0;
 };
 
+// Calls its argument while none of a chain's shards runs.
+using Pause = std::function<void(const std::function<void()>&)>;
+
 // One element's declared state. On its own it is local and unprotected; a chain may claim it.
 class State {
  public:
@@ -58,6 +61,10 @@ class State {
   // Runs a declared input now, as a transaction of its own unless this thread is in one. False, with nothing run,
   // if the state is not active. The caller may hold no lock that a transaction takes.
   bool perform(Input& input, Bytes argument = {});
+  // The same, in sequence with one shard's packets, for an input that touches that shard's objects.
+  bool perform_on(unsigned shard, Input& input, Bytes argument = {});
+  // Calls `action` while no shard runs. For handlers, during which Click and FastClick keep their other threads going.
+  void at_rest(const std::function<void()>& action) const { pause_ ? pause_(action) : action(); }
   // While this is true a replay may have stopped halfway, holding locks. Handlers must then take none.
   bool recovering() const { return sequencer_ != nullptr && sequencer_->recovering(); }
   // For timers and tasks that touch shared objects. Packets and handlers need no lock.
@@ -99,6 +106,7 @@ class State {
   std::vector<Field> fields_;
   std::vector<std::pair<std::string, Input*>> inputs_;
   Sequencer* sequencer_ = nullptr;
+  Pause pause_;
   bool ordered_ = false;
 };
 
@@ -106,7 +114,7 @@ class State {
 // made before they are configured, and taken up afterwards.
 class Claim {
  public:
-  Claim(const void* router, std::string function, Sharding sharding);
+  Claim(const void* router, std::string function, Sharding sharding, Pause pause = {});
   Claim(const Claim&) = delete;
   Claim& operator=(const Claim&) = delete;
   ~Claim();
@@ -134,6 +142,7 @@ class Claim {
   const void* router_;
   std::string function_;
   Sharding sharding_;
+  Pause pause_;
 };
 
 }  // namespace flowkeel

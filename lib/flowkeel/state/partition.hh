@@ -130,6 +130,13 @@ class alignas(64) Partition {
     return std::exchange(stamp_, 0);
   }
 
+  // For effects outside the chain, which must wait as packets do. A ticket stands for the present transaction, and
+  // is safe once a failover would keep that. Any thread may ask.
+  uint32_t ticket() const { return committed_ + uncommitted_; }
+  bool is_safe(uint32_t ticket) const {
+    return static_cast<int32_t>(ticket - safe_.load(std::memory_order_relaxed)) <= 0;
+  }
+
   // For whoever runs the function.
 
   // Every copy must add the same objects in the same order.
@@ -153,7 +160,9 @@ class alignas(64) Partition {
   void set_positions(uint64_t committed, uint64_t end) {
     committed_ = committed;
     uncommitted_ = logged() ? end + 1 - committed : 0;
+    set_safe(logged() ? committed : end + 1);
   }
+  void set_safe(uint32_t ticket) { safe_.store(ticket, std::memory_order_relaxed); }
   void expire();
   void clear();
   uint64_t schema() const;
@@ -198,6 +207,7 @@ class alignas(64) Partition {
   Millis now_ = 0;
   uint32_t committed_ = 0;  // the low half: a position that has wrapped can only cause a needless wait
   uint32_t uncommitted_ = 0;
+  std::atomic<uint32_t> safe_ = 0;
   Stamp stamp_ = 0;
   Stamp taken_ = 0;
   Mode mode_ = Mode::kLocal;

@@ -150,6 +150,14 @@ class Table : public Object {
     mark_changed(slot);
   }
 
+  // The same without keeping the entry alive.
+  void amend(Entry entry, const Record& record) {
+    if (!partition().writable()) return;
+    entry.slot_->record = record;
+    entry.slot_->written = partition().note_write();
+    mark_changed(*entry.slot_);
+  }
+
   void erase(Entry entry) { remove(*entry.slot_, Turnover::kErased); }
 
   // For the members that describe() leaves out. Nothing is logged, and they start afresh on another node.
