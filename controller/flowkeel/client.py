@@ -5,11 +5,12 @@ import http.client
 import json
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
 
-from flowkeel import errors, schema
+from flowkeel import errors, flow_schema, schema
 from flowkeel.endpoints import Endpoint, read_token
 from flowkeel.lab.state import LabState, default_directory
 from flowkeel.names import check_name
@@ -116,6 +117,47 @@ class Client:
         """Reads HANDLER, or ELEMENT.HANDLER of an element inside the function, on its active node."""
         path = _chain_path(chain, "functions", function, "handlers", handler)
         return schema.HandlerValue.model_validate_json(self._request("GET", path)).value
+
+    def flows(self, chain: str, wanted: flow_schema.FlowFilter | None = None) -> Iterator[flow_schema.Flow]:
+        """Fetches each page when it is needed."""
+        cursor = None
+        while True:
+            page = flow_schema.FlowPage.model_validate_json(
+                self._ask(_chain_path(chain, "flows"), wanted, cursor)
+            )
+            yield from page.flows
+            if (cursor := page.next) is None:
+                return
+
+    def delete_flows(
+        self, chain: str, wanted: flow_schema.FlowFilter | None = None, *, everything: bool = False
+    ) -> dict[str, int]:
+        """Returns how many each function deleted, once a failover would keep that."""
+        body = (wanted.model_dump() if wanted else {}) | {"all": everything}
+        deleted: dict[str, int] = {}
+        while True:
+            reply = self._request("POST", _chain_path(chain, "flows", "delete"), body)
+            step = flow_schema.FlowsDeleted.model_validate_json(reply)
+            deleted[step.function] = deleted.get(step.function, 0) + step.deleted
+            if step.next is None:
+                return {function: count for function, count in deleted.items() if count}
+            body["cursor"] = step.next
+
+    def flow_events(
+        self, chain: str, wanted: flow_schema.FlowFilter | None = None, cursor: str | None = None
+    ) -> flow_schema.FlowEvents:
+        """Without a cursor, begins to watch. Then pass each reply's `next`, within 10 s."""
+        reply = self._ask(_chain_path(chain, "flows", "events"), wanted, cursor)
+        return flow_schema.FlowEvents.model_validate_json(reply)
+
+    def drops(self, chain: str) -> flow_schema.Drops:
+        return flow_schema.Drops.model_validate_json(self._request("GET", _chain_path(chain, "drops")))
+
+    def _ask(self, path: str, wanted: flow_schema.FlowFilter | None, cursor: str | None) -> bytes:
+        query = (wanted.model_dump(exclude_none=True) if wanted else {}) | (
+            {"cursor": cursor} if cursor else {}
+        )
+        return self._request("GET", f"{path}?{urlencode(query)}")
 
     def _request(self, method: str, path: str, body: object = None, timeout: float = 0) -> bytes:
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
@@ -48,6 +49,22 @@ class ClickHost:
         """The upstream hosts cannot check a graph without initializing it."""
         return [str(self.program), "--check" if self.kind == "bundled" else "-q", "-f", file]
 
+    def check(self, file: str, directory: Path, timeout: float) -> subprocess.CompletedProcess[str]:
+        try:
+            return subprocess.run(
+                self.check_command(file),
+                cwd=directory,
+                env=self.environment(directory),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=timeout,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise FlowkeelError(f"{self.program} did not finish its check in {timeout:g} s") from None
+
 
 def find_host(prefix: Path | None = None) -> ClickHost:
     """The Click or FastClick installed in `prefix`, or else the bundled driver."""
@@ -88,14 +105,25 @@ def _package_dirs(build: Path, prefix: Path) -> tuple[Path, ...]:
     return tuple(fitting) or (build / "package",)
 
 
-def stage(directory: Path, graph: str, files: Mapping[str, bytes], key: str | None) -> None:
-    """Writes a graph and all that it refers to."""
+def replace_file(path: Path, content: bytes) -> None:
+    """A reader sees the old content or the new."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.write_bytes(content)
+    draft.replace(path)
+
+
+def stage_files(directory: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
         parts = PurePosixPath(name).parts
         if len(parts) != 3 or parts[0] != "files" or ".." in parts:
             raise InputError(f"{name!r} is not a place for a shipped file")
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
-        (directory / name).write_bytes(content)
+        replace_file(directory / name, content)
+
+
+def stage(directory: Path, graph: str, files: Mapping[str, bytes], key: str | None) -> None:
+    """Writes a graph and all that it refers to."""
+    stage_files(directory, files)
     if key is not None:
         (directory / KEY_FILE).touch(mode=0o600)
         (directory / KEY_FILE).write_text(f"{key}\n")

@@ -38,7 +38,8 @@ def test_every_setting_reaches_the_graph(edge, checked):
     expected = """DETECT 10, KEY_FILE, VLAN 7, MTU 1400, ROUTE 198.18.9.0/24 198.18.1.9,
         ADDRESS 198.18.2.253/24,
         GATEWAY 198.18.2.1, CAPACITY 11, TCP_TIMEOUT 900, TCP_TRANSITORY_TIMEOUT 30, UDP_TIMEOUT 20,
-        ICMP_TIMEOUT 10, Monitor(CAPACITY 12), NAT(ADDRESS 198.18.2.253, PORTS 2000-3000, MAPPING flow,
+        ICMP_TIMEOUT 10, Monitor(CAPACITY 12, CAPACITY6 0),
+        NAT(ADDRESS 198.18.2.253, PORTS 2000-3000, MAPPING flow,
         FromDevice(eth9)"""
     assert [text for text in expected.split(",") if text.strip() not in graph] == []
 

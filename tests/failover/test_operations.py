@@ -52,6 +52,8 @@ def test_only_an_explicit_apply_of_a_good_chain_disturbs_a_running_one(
         assert failed.stderr.startswith("edge.rules:2: ")
 
         (tmp_path / "edge.rules").write_text("accept outbound tcp\n")
+        chain_file = tmp_path / "edge.yaml"
+        chain_file.write_text(chain_file.read_text().replace("type: monitor", "type: monitor, capacity: 999"))
         refused = run("apply", "edge.yaml")
         assert refused.returncode == 1
         assert "--discard-state" in refused.stderr

@@ -34,8 +34,10 @@ class ControlSocket:
         if not (await self._line()).startswith("Click::ControlSocket/"):
             raise ConnectionError("this is not a ControlSocket")
 
-    async def read(self, handler: str) -> bytes:
-        self._writer.write(f"READ {handler}\r\n".encode())
+    async def read(self, handler: str, parameter: str = "") -> bytes:
+        data = parameter.encode()
+        command = f"READDATA {handler} {len(data)}" if data else f"READ {handler}"
+        self._writer.write(f"{command}\r\n".encode() + data)
         await self._result()
         length = int((await self._line()).removeprefix("DATA "))
         try:

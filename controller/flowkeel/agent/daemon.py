@@ -12,6 +12,7 @@ from collections.abc import Coroutine, Mapping
 from pathlib import Path
 from typing import Any
 
+from flowkeel.agent.configuration import Configuration
 from flowkeel.agent.network import prepare_interfaces
 from flowkeel.agent.process import RouterProcess
 from flowkeel.agent.steering import Steering
@@ -101,8 +102,13 @@ class Agent:
         try:
             await connection.greet_controller(self._name, self._token)
             routers = {deployment: router.settings.chain for deployment, router in self._routers.items()}
+            labels = {deployment: router.configuration.label for deployment, router in self._routers.items()}
             connection.send(
-                "inventory", host=next(iter(self._hosts)), hosts=list(self._hosts), routers=routers
+                "inventory",
+                host=next(iter(self._hosts)),
+                hosts=list(self._hosts),
+                routers=routers,
+                configurations=labels,
             )
             await connection.receive()
             self._connection = connection
@@ -131,7 +137,8 @@ class Agent:
         try:
             connection.send("reply", id=request["id"], result=await self._perform(request))
         except (FlowkeelError, OSError) as error:
-            connection.send("reply", id=request["id"], error=str(error))
+            gone = isinstance(error, ConnectionError | FileNotFoundError) and request["type"] != "run"
+            connection.send("reply", id=request["id"], error=str(error), unavailable=gone)
 
     async def _perform(self, request: Message) -> object:
         match request["type"]:
@@ -139,12 +146,23 @@ class Agent:
                 return await prepare_interfaces(request["names"], request.get("promiscuous", []))
             case "run":
                 return await self._start(request)
-            case "read" if request["deployment"] in self._routers:
-                return await self._routers[request["deployment"]].read(request["handler"])
             case "read":
-                raise FlowkeelError("the chain's router does not run here")
+                return await self._router(request).read(request["handler"])
+            case "prepare":
+                await self._router(request).prepare(request)
+                return None
+            case "reload":
+                await self._router(request).reload(request)
+                return None
+            case "flows" | "delete_flows" | "flow_events" | "drops":
+                return await self._router(request).inquire(request)
             case unknown:
                 raise FlowkeelError(f"this agent is too old to know the request {unknown!r}")
+
+    def _router(self, request: Message) -> Supervisor:
+        if request["deployment"] not in self._routers:
+            raise FlowkeelError("the chain's router does not run here")
+        return self._routers[request["deployment"]]
 
     async def _start(self, request: Message) -> Message:
         deployment = request["deployment"]
@@ -156,6 +174,7 @@ class Agent:
             files = {name: base64.b64decode(content) for name, content in request["files"].items()}
             stage(directory, request["graph"], files, request["key"])
             Settings.of(request["settings"]).save(directory)
+            Configuration(directory).settle(request.get("label"), request.get("elements", {}))
             status = await self._supervise(directory, None).first_status()
         except (FlowkeelError, OSError):
             await self._remove(deployment)

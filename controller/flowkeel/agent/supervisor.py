@@ -7,11 +7,13 @@ import os
 import shutil
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
+from flowkeel.agent import flows
+from flowkeel.agent.configuration import Configuration
 from flowkeel.agent.control_socket import ControlSocket
 from flowkeel.agent.dpdk import dpdk_options
 from flowkeel.agent.network import claim_fabric_port
@@ -80,6 +82,8 @@ class Supervisor:
     ) -> None:
         self.settings = Settings.load(directory)
         self.directory = directory
+        self.configuration = Configuration(directory)
+        self._deleting = asyncio.Lock()
         self._host = hosts.get(self.settings.host or next(iter(hosts)))
         self._steering = steering
         self._send = send
@@ -113,10 +117,34 @@ class Supervisor:
     def probe(self) -> None:
         self._wanted.set()
 
+    async def prepare(self, request: Message) -> None:
+        if self._host is None:
+            raise FlowkeelError(f"this agent no longer has the host {self.settings.host}")
+        await self.configuration.prepare(request["files"], request["trial"], self._host)
+
+    async def reload(self, request: Message) -> None:
+        try:
+            async with self._control() as control:
+                await self.configuration.change(control, request)
+        finally:
+            self.probe()
+
+    async def inquire(self, request: Message) -> object:
+        """About flows or drops. None if the element keeps no flows."""
+        async with self._control() as control:
+            if request["type"] == "drops":
+                return await flows.read_drops(control)
+            subject = (control, request["element"], request["query"], request["cursor"])
+            with suppress(NotFoundError):
+                if request["type"] == "delete_flows":
+                    async with self._deleting:
+                        return await flows.delete_flows(*subject)
+                read = flows.list_flows if request["type"] == "flows" else flows.read_events
+                return await read(*subject, request["limit"])
+        return None
+
     async def read(self, handler: str) -> str | None:
-        """On a connection of its own, so that no layout queues behind a large table."""
-        with closing(await ControlSocket.open(self.directory / CONTROL_FILE)) as control:
-            await control.greet()
+        async with self._control() as control:
             try:
                 value = await control.read(handler)
             except NotFoundError:
@@ -137,6 +165,13 @@ class Supervisor:
         self._events.close()
         self._sink.close()
         shutil.rmtree(self.directory, ignore_errors=True)
+
+    @asynccontextmanager
+    async def _control(self) -> AsyncIterator[ControlSocket]:
+        """A connection of its own, so that no layout queues behind a large table."""
+        with closing(await ControlSocket.open(self.directory / CONTROL_FILE)) as control:
+            await control.greet()
+            yield control
 
     async def _supervise(self) -> None:
         delay = 0.0
@@ -193,7 +228,13 @@ class Supervisor:
                 except FlowkeelError as error:
                     log.warning("%s: the router refused the %s: %s", self.settings.chain, handler, error)
             status = json.loads(await control.read("node.status"))
-            self._tell("report", ether=self.settings.ether, ip=self.settings.ip, status=status)
+            self._tell(
+                "report",
+                ether=self.settings.ether,
+                ip=self.settings.ip,
+                status=status,
+                configuration=self.configuration.label,
+            )
             self._set_sides(set(status.get("sides", ())))
             if not self._first_status.done():
                 self._first_status.set_result(status)

@@ -1,7 +1,6 @@
 """Has the driver configure a graph without opening a device, and traces its errors to the user's files."""
 
 import re
-import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from flowkeel.chain.composer import Graph, compose, example_node
 from flowkeel.chain.devices import Devices
 from flowkeel.chain.loader import ChainFile
 from flowkeel.chain.model import NO_NETMAP, ClickFunction
-from flowkeel.errors import FlowkeelError, InputError, Problem
+from flowkeel.errors import InputError, Problem
 from flowkeel.hosts import GRAPH_FILE, ClickHost, HostKind, find_host, stage
 
 _TIMEOUT = 60
@@ -85,20 +84,7 @@ def check_chain(source: ChainFile, host: ClickHost, bundle: Bundle | None = None
 
 
 def _run(host: ClickHost, file: str, directory: Path) -> list[Problem]:
-    try:
-        result = subprocess.run(
-            host.check_command(file),
-            cwd=directory,
-            env=host.environment(directory),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_TIMEOUT,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise FlowkeelError(f"{host.program} did not finish its check in {_TIMEOUT} s") from None
+    result = host.check(file, directory, _TIMEOUT)
     if result.returncode == 0:
         return []
     # An upstream host gives the cause on an indented line below the place.

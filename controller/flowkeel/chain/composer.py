@@ -144,14 +144,14 @@ def _declarations(bundle: Bundle) -> Iterator[tuple[Location, str]]:
         if isinstance(function, ClickFunction):
             users.setdefault(bundle.shipped_path(function.click), []).append(index)
         else:
-            yield ("functions", index), _builtin(bundle, function)
+            yield ("functions", index), declaration(bundle, function)
     for library, indexes in users.items():
         yield ("functions", indexes[0], "click"), f'require(library "{library}");'
         for index in indexes:
             yield ("functions", index), f"{functions[index].name} :: Function;"
 
 
-def _builtin(bundle: Bundle, function: Builtin) -> str:
+def declaration(bundle: Bundle, function: Builtin) -> str:
     return _element(f"{function.name} :: {function.ELEMENT}", *function.arguments(bundle))
 
 
@@ -195,6 +195,6 @@ def _connections(chain: Chain) -> Iterator[tuple[Location, str]]:
         yield ("functions", index), line
 
 
-def _element(declaration: str, *rows: list[str]) -> str:
-    arguments = (",\n" + " " * (len(declaration) + 1)).join(", ".join(row) for row in rows if row)
-    return f"{declaration}({arguments});" if arguments else f"{declaration};"
+def _element(head: str, *rows: list[str]) -> str:
+    arguments = (",\n" + " " * (len(head) + 1)).join(", ".join(row) for row in rows if row)
+    return f"{head}({arguments});" if arguments else f"{head};"

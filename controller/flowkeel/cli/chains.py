@@ -85,7 +85,7 @@ def apply(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Deploy a chain. Applying the same chain again changes nothing."""
+    """Deploy a chain, or change its rules and settings live. Applying it again changes nothing."""
     from flowkeel.chain.check import check_on_its_hosts
     from flowkeel.chain.loader import load_chain
     from flowkeel.hosts import NoDriverError

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from flowkeel.bench.command import bench
-from flowkeel.cli import chains, daemons, lab, operations, rules
+from flowkeel.cli import chains, daemons, flows, lab, operations, rules
 from flowkeel.cli.common import print_json
 from flowkeel.errors import FlowkeelError
 
@@ -35,6 +35,7 @@ app.command()(daemons.controller)
 app.command()(daemons.agent)
 app.command()(lab.demo)
 app.command()(bench)
+app.add_typer(flows.app, name="flows")
 app.add_typer(lab.app, name="lab")
 app.add_typer(rules.app, name="rules")
 

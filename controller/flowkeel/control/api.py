@@ -8,11 +8,12 @@ from typing import Any, Protocol, TypeVar
 from apiflask import APIFlask, HTTPError, HTTPTokenAuth
 from pydantic import ValidationError
 
-from flowkeel import errors, schema
+from flowkeel import errors, flow_schema, schema
 from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, MAX_LIBRARIES, Bundle
 from flowkeel.chain.explain import explain
 from flowkeel.chain.imports import import_rules
 from flowkeel.chain.model import Chain
+from flowkeel.control.flows import Flows
 from flowkeel.control.operations import Operations
 from flowkeel.control.service import Service
 
@@ -39,7 +40,7 @@ class Caller(Protocol):
         """Runs `work` on the controller's loop, and waits for it."""
 
 
-def create_app(service: Service, operations: Operations, call: Caller, token: str) -> APIFlask:
+def create_app(service: Service, operations: Operations, flows: Flows, call: Caller, token: str) -> APIFlask:
     app = APIFlask(__name__, title="Flowkeel", version="1", spec_path="/api/v1/openapi.json", docs_path=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     _document_errors(app)
@@ -133,6 +134,33 @@ def create_app(service: Service, operations: Operations, call: Caller, token: st
     def read_handler(name: str, function: str, handler: str) -> schema.HandlerValue:
         """Read a function's handler on its active node"""
         return call(service.read(name, function, handler))
+
+    @route("GET", "/chains/<name>/flows")
+    @app.input(flow_schema.FlowQuery, location="query", arg_name="query")
+    @app.output(flow_schema.FlowPage)
+    def list_flows(name: str, query: flow_schema.FlowQuery) -> flow_schema.FlowPage:
+        """A page of the functions' flows"""
+        return call(flows.page(name, query))
+
+    @route("POST", "/chains/<name>/flows/delete")
+    @app.input(flow_schema.FlowDeletion, arg_name="body")
+    @app.output(flow_schema.FlowsDeleted)
+    def delete_flows(name: str, body: flow_schema.FlowDeletion) -> flow_schema.FlowsDeleted:
+        """Delete a page of the flows that match"""
+        return call(flows.delete(name, body))
+
+    @route("GET", "/chains/<name>/flows/events")
+    @app.input(flow_schema.FlowFilter, location="query", arg_name="query")
+    @app.output(flow_schema.FlowEvents)
+    def flow_events(name: str, query: flow_schema.FlowFilter) -> flow_schema.FlowEvents:
+        """The flows that began or ended since the cursor"""
+        return call(flows.events(name, query))
+
+    @route("GET", "/chains/<name>/drops")
+    @app.output(flow_schema.Drops)
+    def drops(name: str) -> flow_schema.Drops:
+        """Dropped packets, by node, element and reason"""
+        return call(flows.drops(name))
 
     return app
 

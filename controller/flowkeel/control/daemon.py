@@ -17,6 +17,7 @@ from waitress.server import create_server
 
 from flowkeel.control.api import MAX_REQUEST_BYTES, create_app
 from flowkeel.control.fleet import Fleet
+from flowkeel.control.flows import Flows
 from flowkeel.control.operations import Operations
 from flowkeel.control.service import Service
 from flowkeel.control.store import Store
@@ -59,7 +60,7 @@ async def _serve(store: Store, fleet: Fleet, token: str, api: socket.socket, age
         return asyncio.run_coroutine_threadsafe(work, loop).result()
 
     server = create_server(
-        create_app(Service(store, fleet), Operations(store, fleet), call, token),
+        create_app(Service(store, fleet), Operations(store, fleet), Flows(store, fleet), call, token),
         sockets=[api],
         threads=8,
         ident="flowkeel",

@@ -31,7 +31,7 @@ class Fleet:
         self._store = store
         self._token = token
         self._tasks: set[asyncio.Task[None]] = set()
-        self._starting: set[tuple[AgentLink, str]] = set()
+        self._providing: set[tuple[AgentLink, str]] = set()
         for stored in store.chains():
             self.run(stored)
 
@@ -137,10 +137,12 @@ class Fleet:
         elif "deployment" in message:
             runner = self.runners.get(link.routers.get(message["deployment"], ""))
             if runner and runner.revision.deployment == message["deployment"]:
+                if message["type"] == "report":
+                    link.configurations[message["deployment"]] = message.get("configuration")
                 runner.on_message(link.name, message)
                 if message["type"] == "exit":
                     link.problems[message["deployment"]] = str(message.get("message"))
-                elif message["type"] == "report":
+                elif message["type"] == "report" and not runner.is_stale(link):
                     link.problems.pop(message["deployment"], None)
 
     def _reconcile(self, link: AgentLink) -> None:
@@ -154,22 +156,30 @@ class Fleet:
                 link.remove(deployment)
         for runner in self.runners.values():
             deployment = runner.revision.deployment
-            if runner.may_use(link.name) and deployment not in link.routers:
+            absent = runner.may_use(link.name) and deployment not in link.routers
+            if absent:
                 runner.on_absent(link.name)
-                if (link, deployment) not in self._starting:
-                    self._starting.add((link, deployment))
-                    self._spawn(self._start(link, runner))
+            if (absent or runner.is_stale(link)) and (link, deployment) not in self._providing:
+                self._providing.add((link, deployment))
+                self._spawn(self._provide(link, runner))
 
-    async def _start(self, link: AgentLink, runner: ChainRunner) -> None:
+    async def _provide(self, link: AgentLink, runner: ChainRunner) -> None:
+        """Starts the chain's router, or brings it up to date. The revision may change meanwhile."""
         deployment = runner.revision.deployment
         try:
-            await link.start(runner.revision, await link.inspect(runner.revision.chain))
+            if deployment not in link.routers:
+                await link.start(runner.revision, await link.inspect(runner.revision.chain))
+            if runner.is_stale(link):
+                revision = runner.revision
+                await link.prepare(revision, [])
+                await link.reload(revision)
+                log.info("%s: %s has caught up with revision %d", runner.name, link.name, revision.number)
         except FlowkeelError as error:
             if link.problems.get(deployment) != error.message:
                 log.warning("%s: %s", runner.name, error)
             link.problems[deployment] = error.message
         finally:
-            self._starting.remove((link, deployment))
+            self._providing.remove((link, deployment))
 
     def _spawn(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)

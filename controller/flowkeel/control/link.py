@@ -3,23 +3,28 @@
 import asyncio
 import base64
 import itertools
+import math
 import time
+from collections.abc import Awaitable, Iterable, Mapping
 from ipaddress import IPv4Address
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from flowkeel.chain import live
 from flowkeel.chain.composer import NodeFacts, compose, stand_in_ether
 from flowkeel.chain.devices import dpdk_arguments
 from flowkeel.chain.model import NO_NETMAP, Chain
 from flowkeel.control.layout import Router, RouterStatus
 from flowkeel.control.store import Revision
-from flowkeel.errors import ConflictError, FlowkeelError, UnavailableError
+from flowkeel.errors import ConflictError, FlowkeelError, Problem, UnavailableError
 from flowkeel.hosts import HostKind
 from flowkeel.wire import PING_INTERVAL, Connection, Message
 
 _REQUEST_TIMEOUT = 10.0
 _START_TIMEOUT = 60.0
+
+T = TypeVar("T")
 
 
 class Inventory(BaseModel):
@@ -30,6 +35,7 @@ class Inventory(BaseModel):
     hosts: list[HostKind] = []
     routers: dict[str, str]
     """The chain of each deployment that runs there."""
+    configurations: dict[str, str | None] = {}
 
 
 class _Interface(BaseModel):
@@ -45,6 +51,8 @@ class AgentLink:
         self.host = inventory.host
         self.hosts = inventory.hosts or [inventory.host]
         self.routers = inventory.routers
+        self.configurations = inventory.configurations
+        """The `Revision.configuration` that each deployment's router has."""
         self.problems: dict[str, str] = {}
         """Why no router runs there, by deployment."""
         self.heard_at = time.monotonic()
@@ -89,6 +97,7 @@ class AgentLink:
         files, io = revision.bundle.shipped_files(facts.host), revision.chain.io
         ether, ip = facts.ethers[revision.chain.fabric.interface], str(facts.fabric_ip)
         self.routers[revision.deployment] = revision.chain.name
+        self.configurations[revision.deployment] = revision.configuration
         try:
             reply = await self._request(
                 "run",
@@ -107,7 +116,9 @@ class AgentLink:
                     "cores": io.cores,
                 },
                 graph=compose(revision.bundle, facts, revision.port).text,
-                files={name: base64.b64encode(content).decode() for name, content in files.items()},
+                files=_encoded(files),
+                label=revision.configuration,
+                elements=live.configurations(revision.bundle),
                 key=revision.frame_key,
             )
         except FlowkeelError:
@@ -116,8 +127,35 @@ class AgentLink:
         incarnation = RouterStatus.model_validate(reply).incarnation
         return Router(name=self.name, incarnation=incarnation, ether=ether, ip=ip)
 
+    async def prepare(self, revision: Revision, check: list[str]) -> None:
+        """Ships what `reload` will need, and has the node try the functions in `check`."""
+        host = revision.chain.host_of(self.name) or self.host
+        trial = live.trial_graph(revision.bundle, check, host) if check else None
+        files = _encoded(live.files(revision.bundle))
+        await self._request(
+            "prepare", _START_TIMEOUT, deployment=revision.deployment, files=files, trial=trial
+        )
+
+    async def reload(self, revision: Revision) -> None:
+        """Brings a running router, and the graph that it would restart with, to a prepared revision."""
+        facts = await self.inspect(revision.chain)
+        await self._request(
+            "reload",
+            _START_TIMEOUT,
+            deployment=revision.deployment,
+            label=revision.configuration,
+            graph=compose(revision.bundle, facts, revision.port).text,
+            elements=live.configurations(revision.bundle),
+            files=[revision.bundle.shipped_path(path) for path in revision.bundle.files],
+        )
+        self.configurations[revision.deployment] = revision.configuration
+
+    async def ask(self, kind: str, deployment: str, **fields: object) -> Any:
+        return await self._request(kind, _REQUEST_TIMEOUT, deployment=deployment, **fields)
+
     def remove(self, deployment: str) -> None:
         self.routers.pop(deployment, None)
+        self.configurations.pop(deployment, None)
         self.connection.send("remove", deployment=deployment)
 
     async def read(self, deployment: str, handler: str) -> str | None:
@@ -132,6 +170,7 @@ class AgentLink:
 
     def close(self) -> None:
         self.connection.close()
+        self.heard_at = -math.inf
         for future in self._waiting.values():
             if not future.done():
                 future.set_exception(UnavailableError(f"lost the connection to {self.name}"))
@@ -147,5 +186,25 @@ class AgentLink:
         finally:
             del self._waiting[number]
         if "error" in reply:
-            raise FlowkeelError(f"{self.name}: {reply['error']}")
+            raise (UnavailableError if reply.get("unavailable") else FlowkeelError)(
+                f"{self.name}: {reply['error']}"
+            )
         return reply.get("result")
+
+
+def _encoded(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: base64.b64encode(content).decode() for name, content in files.items()}
+
+
+async def gather(work: Iterable[Awaitable[T]]) -> tuple[list[T], list[Problem]]:
+    """Runs everything at once and to its end, and separates the results from the failures."""
+    results: list[T] = []
+    problems = []
+    for outcome in await asyncio.gather(*work, return_exceptions=True):
+        if isinstance(outcome, FlowkeelError):
+            problems.append(Problem(outcome.message))
+        elif isinstance(outcome, BaseException):
+            raise outcome
+        else:
+            results.append(outcome)
+    return results, problems

@@ -12,7 +12,7 @@ from flowkeel.control.layout import Reason, Router, RouterEvent, RouterStatus
 from flowkeel.control.link import AgentLink
 from flowkeel.control.machine import Machine
 from flowkeel.control.store import Store, StoredChain
-from flowkeel.errors import ConflictError, FlowkeelError
+from flowkeel.errors import ConflictError, FlowkeelError, UnavailableError
 from flowkeel.schema import ChainStatus
 from flowkeel.wire import Message
 
@@ -33,6 +33,8 @@ class ChainRunner:
         self.machine: Machine[Any] = modes.machine_for(stored, drained, others)
         self.auditing = asyncio.Lock()
         self.retired = False
+        self.changing: set[str] = set()
+        """The nodes that a live change is taking from one configuration to another."""
         self._store = store
         self._links = links
         self._move_ending: asyncio.Future[Reason] | None = None
@@ -41,13 +43,31 @@ class ChainRunner:
         return not self.revision.chain.nodes or node in self.revision.chain.nodes
 
     def status(self) -> ChainStatus:
-        return modes.status_of(self.machine, self.revision, time.monotonic())
+        status = modes.status_of(self.machine, self.revision, time.monotonic())
+        for node in self.machine.layout.names:
+            if (link := self._links.get(node)) and self.is_stale(link):
+                status.warnings.append(
+                    f"{node} gets no new role until it has revision {self.revision.number}"
+                )
+        return status
+
+    def is_stale(self, link: AgentLink) -> bool:
+        """A router that lacks the stored configuration is as if out of reach: unheard, and sent no layout."""
+        deployment = self.revision.deployment
+        differs = link.configurations.get(deployment) != self.revision.configuration
+        return differs and deployment in link.routers and link.name not in self.changing
+
+    def link_to(self, node: str) -> AgentLink:
+        link = self._links.get(node)
+        if link is None or not link.alive:
+            raise UnavailableError(f"the agent on {node} is not connected")
+        return link
 
     def on_message(self, node: str, message: Message) -> None:
         now = time.monotonic()
         if message["type"] == "event":
             self._perform(self.machine.event(node, RouterEvent.model_validate(message["event"]), now))
-        elif message["type"] == "report":
+        elif message["type"] == "report" and not (node in self._links and self.is_stale(self._links[node])):
             status = RouterStatus.model_validate(message["status"])
             router = Router(
                 name=node, incarnation=status.incarnation, ether=message["ether"], ip=message["ip"]
@@ -136,5 +156,5 @@ class ChainRunner:
     def _send(self, nodes: list[str], kind: str, **fields: object) -> None:
         for node in nodes:
             link = self._links.get(node)
-            if link and self.revision.deployment in link.routers:
+            if link and self.revision.deployment in link.routers and not self.is_stale(link):
                 link.connection.send(kind, deployment=self.revision.deployment, **fields)

@@ -6,19 +6,20 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Awaitable, Iterable
 from dataclasses import replace
-from typing import TypeVar
 
+from flowkeel.chain import live
 from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.composer import FIRST_FABRIC_PORT
 from flowkeel.chain.model import Chain
 from flowkeel.control import modes
 from flowkeel.control.fleet import Fleet
 from flowkeel.control.layout import Reason, Router
+from flowkeel.control.link import gather
+from flowkeel.control.live import change_live
 from flowkeel.control.runner import ChainRunner
 from flowkeel.control.store import Revision, Store, StoredChain
-from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, Problem, UnavailableError
+from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, Problem
 from flowkeel.names import MAX_NODES, natural_order
 from flowkeel.schema import ApplyResult, ChainStatus, HandlerValue, History, Status
 
@@ -26,8 +27,6 @@ log = logging.getLogger(__name__)
 
 _SETTLE_TIMEOUT = 10.0
 _HANDLER = re.compile(r"(?:(?P<element>[\w@]+(?:/[\w@]+)*)\.)?(?P<handler>\w+)", re.ASCII)
-
-T = TypeVar("T")
 
 
 class Service:
@@ -61,10 +60,13 @@ class Service:
                 running.revision = revision
                 return ApplyResult(result="updated", chain=running.status())
             if running and not discard_state:
-                raise ConflictError(
-                    f"{name} is running and differs. Replacing it breaks its connections; "
-                    "to do so anyway, apply with --discard-state"
-                )
+                if obstacles := live.obstacles(running.revision.bundle, bundle):
+                    raise ConflictError(
+                        f"{name} is running and differs in what cannot change live: {', '.join(obstacles)}. "
+                        "Replacing it breaks its connections; to do so anyway, apply with --discard-state"
+                    )
+                await change_live(self._store, self._fleet, running, bundle)
+                return ApplyResult(result="updated", chain=running.status())
             self._require_own_addresses(bundle.chain)
             runner = await self._deploy(self._next_revision(bundle))
         deadline = time.monotonic() + _SETTLE_TIMEOUT
@@ -97,10 +99,7 @@ class Service:
             raise NotFoundError(f"{name} has no function called {function!r}")
         if not (match := _HANDLER.fullmatch(handler)):
             raise InputError(f"{handler!r} is neither HANDLER nor ELEMENT.HANDLER")
-        node = runner.machine.layout.active(function)
-        link = self._fleet.links.get(node)
-        if link is None or not link.alive:
-            raise UnavailableError(f"the agent on {node} is not connected")
+        link = runner.link_to(runner.machine.layout.active(function))
         element = f"{function}/{match['element']}" if match["element"] else function
         value = await link.read(runner.revision.deployment, f"{element}.{match['handler']}")
         if value is None:
@@ -158,7 +157,7 @@ class Service:
         chain = revision.chain
         wanted = chain.nodes or sorted(self._fleet.links, key=natural_order)
         links = {name: link for name in wanted if (link := self._fleet.links.get(name)) and link.alive}
-        suitable, unsuitable = await _gather(link.inspect(chain) for link in links.values())
+        suitable, unsuitable = await gather(link.inspect(chain) for link in links.values())
         needed = chain.protection.replicas + 1
         if len(suitable) < needed:
             absent = [
@@ -166,7 +165,7 @@ class Service:
             ]
             message = f"{chain.name} needs {needed} usable node(s), and has {len(suitable)}"
             raise ConflictError(message, absent + unsuitable)
-        routers, failures = await _gather(links[f.name].start(revision, f) for f in suitable[:MAX_NODES])
+        routers, failures = await gather(links[f.name].start(revision, f) for f in suitable[:MAX_NODES])
         if failures:
             raise FlowkeelError(f"{chain.name} would not start, so nothing was changed", failures)
         return routers
@@ -174,17 +173,3 @@ class Service:
 
 def _differ_in_waivers(first: Bundle, second: Bundle) -> bool:
     return first.files == second.files and first.chain.without_waivers() == second.chain.without_waivers()
-
-
-async def _gather(work: Iterable[Awaitable[T]]) -> tuple[list[T], list[Problem]]:
-    """Runs everything at once and to its end, and separates the results from the failures."""
-    results: list[T] = []
-    problems = []
-    for outcome in await asyncio.gather(*work, return_exceptions=True):
-        if isinstance(outcome, FlowkeelError):
-            problems.append(Problem(outcome.message))
-        elif isinstance(outcome, BaseException):
-            raise outcome
-        else:
-            results.append(outcome)
-    return results, problems

@@ -38,6 +38,8 @@ MIGRATIONS: Sequence[str] = (
     "CREATE TABLE drained (node TEXT PRIMARY KEY) STRICT",
     # No table changes, but chains and layouts may now have keys that an older controller cannot read.
     "SELECT 1",
+    # An older controller would let a node serve with the configuration from before a live change.
+    "CREATE TABLE configurations (deployment TEXT PRIMARY KEY, label TEXT NOT NULL) STRICT",
 )
 
 
@@ -52,6 +54,8 @@ class Revision:
     port: int
     first_epoch: int
     frame_key: str | None = field(repr=False)
+    configuration: str | None = None
+    """Names the last live change to the deployment, if it has had one."""
 
     @property
     def chain(self) -> Chain:
@@ -89,6 +93,7 @@ class Store:
 
     def chains(self) -> list[StoredChain]:
         query = """SELECT * FROM chains JOIN revisions USING (revision)
+                   LEFT JOIN configurations USING (deployment)
                    WHERE chain = name AND NOT deleted ORDER BY name"""
         with self._transaction() as db:
             return [self._stored_chain(row) for row in db.execute(query).fetchall()]
@@ -100,16 +105,9 @@ class Store:
         return (row["revision"], row["epoch"]) if row else (0, 0)
 
     def add_revision(self, revision: Revision, layout: BaseLayout, reason: Reason) -> None:
-        bundle, name = revision.bundle, revision.chain.name
+        name = revision.chain.name
         with self._transaction() as db:
-            blobs = [(bundle.hashes[path], content) for path, content in bundle.files.items()]
-            db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs)
-            contents = (revision.chain.model_dump_json(), json.dumps(bundle.hashes))
-            settings = (revision.port, revision.frame_key, revision.first_epoch)
-            db.execute(
-                "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                (name, revision.number, revision.deployment, *contents, *settings),
-            )
+            self._insert(revision)
             db.execute(
                 "INSERT OR IGNORE INTO chains (name, revision, epoch, layout) VALUES (?, 0, 0, '')", (name,)
             )
@@ -122,6 +120,25 @@ class Store:
             query = "UPDATE revisions SET spec = ? WHERE chain = ? AND revision = ?"
             db.execute(query, (revision.chain.model_dump_json(), revision.chain.name, revision.number))
             self._record(revision.chain.name, [reason])
+
+    def change_live(self, revision: Revision, reason: Reason) -> None:
+        """The revision replaces its deployment's last, so that hourly block lists do not pile up."""
+        name = revision.chain.name
+        with self._transaction() as db:
+            db.execute("DELETE FROM revisions WHERE deployment = ?", (revision.deployment,))
+            self._insert(revision)
+            db.execute(
+                "REPLACE INTO configurations VALUES (?, ?)", (revision.deployment, revision.configuration)
+            )
+            db.execute("UPDATE chains SET revision = ? WHERE name = ?", (revision.number, name))
+            db.execute(
+                "DELETE FROM blobs WHERE sha256 NOT IN (SELECT value FROM revisions, json_each(files))"
+            )
+            self._record(name, [reason])
+
+    def record(self, name: str, reason: Reason) -> None:
+        with self._transaction():
+            self._record(name, [reason])
 
     def add_layout(self, name: str, layout: BaseLayout, reasons: Sequence[Reason]) -> None:
         with self._transaction():
@@ -179,6 +196,17 @@ class Store:
             for number, script in enumerate(migrations[version:], version + 1):
                 db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
 
+    def _insert(self, revision: Revision) -> None:
+        bundle = revision.bundle
+        blobs = [(bundle.hashes[path], content) for path, content in bundle.files.items()]
+        self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs)
+        contents = (revision.chain.model_dump_json(), json.dumps(bundle.hashes))
+        settings = (revision.port, revision.frame_key, revision.first_epoch)
+        self._db.execute(
+            "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (revision.chain.name, revision.number, revision.deployment, *contents, *settings),
+        )
+
     def _advance(self, name: str, layout: BaseLayout, reasons: Sequence[Reason]) -> None:
         """Compare and swap: an epoch is issued once, and only after the one before it."""
         cursor = self._db.execute(
@@ -205,7 +233,13 @@ class Store:
         }
         bundle = Bundle(Chain.model_validate_json(row["spec"]), files)
         revision = Revision(
-            bundle, row["revision"], row["deployment"], row["port"], row["first_epoch"], row["frame_key"]
+            bundle,
+            row["revision"],
+            row["deployment"],
+            row["port"],
+            row["first_epoch"],
+            row["frame_key"],
+            row["label"],
         )
         kind = RollbackLayout if bundle.chain.protection.mode == "rollback" else Layout
         return StoredChain(revision, kind.model_validate_json(row["layout"]), bool(row["paused"]))

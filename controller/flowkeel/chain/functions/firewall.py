@@ -36,6 +36,7 @@ class Interfaces(Model):
 
 class Firewall(Builtin):
     ELEMENT = "Firewall"
+    LIVE = frozenset({"rules", *IMPORT_KEYS, "timeouts"})
 
     type: Literal["firewall"]
     rules: FilePath
