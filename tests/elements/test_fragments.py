@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from .hosts import Wait
+from .pair import OUT, Pair, RollbackPair, eventually
 from .wire import CLIENT, CLIENT6, PUBLIC, SERVER, SERVER6, SYN, arp, ether, fragments, read_capture, tcp, udp
 
 PAYLOAD = random.Random(1).randbytes(4096)
@@ -43,6 +44,29 @@ def test_a_firewall_judges_the_whole_datagram_and_keeps_the_order_of_a_batch(hos
     result = host.play(FIREWALL, [*steps, Wait(16)], "drops")
     assert result.outputs == [[before], reply]
     assert result.drops == {"policy": 1, "truncated": 1, "fragment_overlap": 2, "fragment_timeout": 4}
+
+
+def test_a_function_in_a_chain_reassembles_for_itself(host):
+    with Pair(host) as pair:
+        pair.start(f"fw :: {FIREWALL};", ["fw"])
+        pair.deploy("n1")
+        sent, expected = (fragments(udp(CLIENT, SERVER, PAYLOAD, ttl=ttl), 1400) for ttl in (64, 63))
+        pair.deliver(OUT, udp(CLIENT, SERVER), small := udp(CLIENT, SERVER, ttl=63))
+        for piece in reversed(sent):
+            pair.send(OUT, piece)
+        seen = []
+        eventually(lambda: seen.extend(pair.exits(OUT)) or expected[-1] in seen)
+        assert [packet for packet in seen if packet != small] == expected
+
+
+def test_under_rollback_it_does_not_since_no_replay_would_have_the_pieces(host):
+    with RollbackPair(host) as pair:
+        pair.start(f"fw :: {FIREWALL};", ["fw"])
+        pair.appoint(1, ("n1", 1), ("n2", 1))
+        for piece in fragments(udp(CLIENT, SERVER, PAYLOAD), 1400):
+            pair.send(OUT, piece)
+        eventually(lambda: pair.routers["n2"].read("fw.drops") == "fragment 3")
+        assert pair.exits(OUT) == []
 
 
 def datagrams(packets):

@@ -23,7 +23,10 @@ bool Gateway::answer_ping(Bytes packet) {
   if (packet[at] != Version<Address>::kEcho) return false;
   if (!host_.active()) return true;
   Datagram reply = echo_reply(packet);
-  if (reply.size() > settings_.mtu) allow_fragmenting(reply, next_identification_++);
+  // A request that could be cut may have come over a narrow link.
+  constexpr size_t kFitsAnyLink = 576;
+  if (reply.size() > (may_fragment(packet) ? kFitsAnyLink : settings_.mtu))
+    allow_fragmenting(reply, next_identification_++);
   send(reply);
   return true;
 }
