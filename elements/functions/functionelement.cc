@@ -80,7 +80,7 @@ inline Bytes FunctionElement::ip_bytes(const Packet* packet) {
 inline Packet* FunctionElement::gather(Scratch& scratch, Packet* next, size_t& count) const {
   while (next != nullptr && count < kBatch) {
     Bytes bytes = ip_bytes(next);
-    if (_reassembles && edge::is_fragment(bytes)) [[unlikely]]
+    if (edge::is_fragment(bytes) && _reassembles) [[unlikely]]
       break;
     Packet* packet = std::exchange(next, next->next());
     if (_rewrites && packet->shared()) [[unlikely]] {

@@ -107,11 +107,14 @@ class Gateway {
   bool may_go_on(Bytes packet, bool in_one_piece);
   template <class Address>
   void refuse(Bytes packet, uint8_t type, uint8_t code, uint16_t mtu);
+  void enter_again(Bytes packet);
   Bytes dropped(Drop reason);
 
   // gateway_output.cc: from the chain onto the wire.
   template <class Address>
   bool route(Bytes packet, uint8_t* header);
+  template <class Address>
+  void send_later(Bytes packet);
   template <class Address>
   void send_long(Bytes packet);
   template <class Address>

@@ -43,7 +43,7 @@ void Gateway::refuse(Bytes packet, uint8_t type, uint8_t code, uint16_t mtu) {
 
 // A packet that did not come `in_one_piece` will be cut up again, so its size is no obstacle.
 template <class Address>
-inline bool Gateway::may_go_on(Bytes packet, bool in_one_piece) {
+[[gnu::always_inline]] inline bool Gateway::may_go_on(Bytes packet, bool in_one_piece) {
   using Ip = Version<Address>;
   if (packet[Ip::kHops] <= 1) [[unlikely]] {
     drops.count(Drop::kTtlExpired);
@@ -60,7 +60,7 @@ inline bool Gateway::may_go_on(Bytes packet, bool in_one_piece) {
 }
 
 template <class Address>
-Bytes Gateway::forward(std::span<uint8_t> packet, bool in_one_piece) {
+[[gnu::always_inline]] inline Bytes Gateway::forward(std::span<uint8_t> packet, bool in_one_piece) {
   if (may_end_here<Address>(packet)) [[unlikely]] {
     if (answer_ping<Address>(packet)) return {};
     if (!passes_own) return dropped(Drop::kUnsupported);
@@ -70,8 +70,14 @@ Bytes Gateway::forward(std::span<uint8_t> packet, bool in_one_piece) {
   Version<Address>::spend_hop(packet.data());
   return packet;
 }
-template Bytes Gateway::forward<Ipv4>(std::span<uint8_t>, bool);
-template Bytes Gateway::forward<Ipv6>(std::span<uint8_t>, bool);
+
+// For a packet that was to leave. Each turn costs it a hop, so no loop can last.
+void Gateway::enter_again(Bytes packet) {
+  Datagram copy(packet.begin(), packet.begin() + ip_length(packet.data()));
+  bool in_one_piece = !may_fragment(copy);
+  Bytes entering = is_ipv6(copy) ? forward<Ipv6>(copy, in_one_piece) : forward<Ipv4>(copy, in_one_piece);
+  if (!entering.empty()) host_.turn_back(entering);
+}
 
 // Each fragment is checked as it comes, so that an error quotes what its sender sent.
 template <class Address>

@@ -12,34 +12,39 @@ bool is_atomic_fragment(Bytes packet) {
 
 }  // namespace
 
-// It enters as if from the wire, so each turn costs it a hop and no loop can last.
 template <class Address>
 bool Gateway::turned_back(Bytes packet) {
   auto destination = load<Address>(&packet[Version<Address>::kDestination]);
   const Subnets<Address>& own = subnets<Address>();
   if (!own.is_hairpin(destination) && !(turns_own && own.is_own(destination))) return false;
-  Datagram copy(packet.begin(), packet.begin() + ip_length(packet.data()));
-  if (Bytes entering = forward<Address>(copy, !may_fragment(copy)); !entering.empty())
-    host_.turn_back(entering);
+  enter_again(packet);
   return true;
+}
+
+// For a packet whose next hop is not in the cache.
+template <class Address>
+[[gnu::noinline]] void Gateway::send_later(Bytes packet) {
+  std::optional<Address> hop =
+      subnets<Address>().next_hop(load<Address>(&packet[Version<Address>::kDestination]));
+  if (!hop || subnets<Address>().is_own(*hop)) {
+    if (!turned_back<Address>(packet)) drops.count(Drop::kNoRoute);
+    return;
+  }
+  auto queued = cache<Address>().wait_for(*hop, packet, host_.now());
+  if (queued.ask) ask(*hop);
+  if (!queued.kept) drops.count(Drop::kNoNeighbour);
 }
 
 // For a packet that fits the link.
 template <class Address>
-inline bool Gateway::route(Bytes packet, uint8_t* header) {
+[[gnu::always_inline]] inline bool Gateway::route(Bytes packet, uint8_t* header) {
   std::optional<Address> hop =
       subnets<Address>().next_hop(load<Address>(&packet[Version<Address>::kDestination]));
   if (const Mac* mac = hop ? cache<Address>().find(*hop) : nullptr) [[likely]] {
     write_header(header, *mac, settings_.physical, Version<Address>::kEtherType);
     return true;
   }
-  if (!hop || subnets<Address>().is_own(*hop)) {
-    if (!hop || !turned_back<Address>(packet)) drops.count(Drop::kNoRoute);
-    return false;
-  }
-  auto queued = cache<Address>().wait_for(*hop, packet, host_.now());
-  if (queued.ask) ask(*hop);
-  if (!queued.kept) drops.count(Drop::kNoNeighbour);
+  send_later<Address>(packet);
   return false;
 }
 

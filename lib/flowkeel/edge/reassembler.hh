@@ -9,11 +9,14 @@
 
 namespace flowkeel::edge {
 
-bool is_ipv6_fragment(Bytes packet);
+[[gnu::pure]] bool is_ipv6_fragment(Bytes packet);
 
 // For either version; nothing in `packet` is trusted. An atomic IPv6 fragment is a whole datagram (RFC 6946).
 inline bool is_fragment(Bytes packet) {
-  if (packet.size() < ip::kSize) [[unlikely]]
+  // One test dismisses a whole IPv4 packet: of the bit in which the versions differ, and of its fragment field.
+  constexpr uint64_t kSuspect = 0x20 | uint64_t{Be16::of(ip::kMoreFragments | ip::kOffsetMask).raw}
+                                           << 8 * ip::kFragment;
+  if (packet.size() < ip::kSize || (load<uint64_t>(packet.data()) & kSuspect) == 0) [[likely]]
     return false;
   return is_ipv6(packet) ? is_ipv6_fragment(packet) : ip::is_fragment(packet.data());
 }
