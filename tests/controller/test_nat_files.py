@@ -59,7 +59,6 @@ def test_service_ports_are_gathered_when_there_are_several_shards(edge, top, por
         ("address: '198.18.3.1-fd00::1'", "expected an address, a range"),
         ("address: 224.0.0.0/24", "not a unicast address"),
         ("address: 198.18.2.252/30", "nothing would answer ARP for 198.18.2.252"),
-        ("address: 198.18.1.0/25", "overlaps the inside's 198.18.1.0/24"),
         ("address: 'fd00:9::1'", "the outside has no IPv6 address"),
         ("mapping: flow, filtering: address", "always 'address-and-port'"),
         ("forwards: [{protocol: tcp, to: 198.18.1.1}]", "the key 'port' is missing"),

@@ -22,8 +22,8 @@ def test_the_gateway_survives_a_crash(start_lab, root, tmp_path, background, int
     chain = yaml.safe_load((conf / "gateway.yaml").read_text())
     chain["protection"] = {"mode": mode, "profile": "relaxed"}
     if shards > 1:
-        # The port forward changes the inside port, so the firewall would get its replies in another shard.
-        chain |= {"shards": shards, "functions": chain["functions"][1:]}
+        # The port forward changes the inside port, and the firewall must get both directions in one shard.
+        chain |= {"shards": shards, "service_ports": [80, ECHO_PORT]}
     (conf / "gateway.yaml").write_text(json.dumps(chain))
     lab = start_lab(conf / "gateway.yaml", spares=1)
     client, server = (Peer(background(lab, host, *Peer.COMMAND)) for host in ("client", "server"))

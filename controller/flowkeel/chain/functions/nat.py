@@ -187,13 +187,10 @@ class Nat(Builtin):
 def _check_public(chain: "Chain", network: IpNetwork, location: Location) -> None:
     if network.version not in chain.outside.versions:
         raise NestedError(f"the outside has no IPv{network.version} address", *location)
-    for name, side in chain.sides.items():
-        for subnet in (own.network for own in side.address):
-            if network[0] not in subnet and subnet[0] not in network:
-                continue
-            if name == "inside":
-                raise NestedError(f"{network} overlaps the inside's {subnet}", *location)
-            for address in min(network, subnet, key=lambda each: each.num_addresses):
-                if not side.owns(address):
-                    message = f"nothing would answer {'ARP' if address.version == 4 else 'NDP'} for {address}"
-                    raise NestedError(f"{message}: add it to the outside's addresses", *location)
+    for subnet in (own.network for own in chain.outside.address):
+        if network[0] not in subnet and subnet[0] not in network:
+            continue
+        for address in min(network, subnet, key=lambda each: each.num_addresses):
+            if not chain.outside.owns(address):
+                message = f"nothing would answer {'ARP' if address.version == 4 else 'NDP'} for {address}"
+                raise NestedError(f"{message}: add it to the outside's addresses", *location)
