@@ -12,6 +12,7 @@ from flowkeel.chain.fields import (
     InterfaceName,
     IpAddress,
     IpInterface,
+    IpNetwork,
     Model,
     NestedError,
     SubnetAddress,
@@ -54,7 +55,7 @@ class Side(Model):
     def gateway_of(self, version: int) -> IpAddress | None:
         return next((hop for hop in self.gateway if hop.version == version), None)
 
-    def owns(self, address: IpAddress) -> bool:
+    def owns(self, address: IpAddress | IpNetwork) -> bool:
         return any(address == own.ip for own in self.address)
 
     def on_link(self, address: IpAddress) -> bool:

@@ -65,20 +65,19 @@ std::string Forwards<Key>::add(std::string_view text, const Pool<Address>& pool,
     return "with several shards, ports " + std::to_string(port) + " and " +
            std::to_string(forward.inside_port(port).value()) + " must both be among the node's SERVICE_PORTS";
   }
-  inward_.insert(std::ranges::upper_bound(inward_, forward.outside_order(), {}, &Forward::outside_order),
-                 forward);
-  outward_.insert(std::ranges::upper_bound(outward_, forward.inside_order(), {}, &Forward::inside_order),
-                  forward);
+  inward_.emplace(std::tuple(protocol, outside.address.value(), outside.ports.high), forward);
+  outward_.emplace(std::pair(protocol, inside.address.value()), forward);
   return {};
 }
 
 template <class Key>
 auto Forwards<Key>::find(uint8_t protocol, const Ends& outside) const -> const Forward* {
-  std::tuple lowest(protocol, outside.address.value(), outside.ports.low);
-  auto found = std::ranges::lower_bound(inward_, lowest, {}, &Forward::outside_order);
-  bool overlaps = found != inward_.end() && found->protocol == protocol &&
-                  found->outside.address == outside.address && found->outside.ports.low <= outside.ports.high;
-  return overlaps ? &*found : nullptr;
+  auto found = inward_.lower_bound({protocol, outside.address.value(), outside.ports.low});
+  if (found == inward_.end()) return nullptr;
+  const Forward& next = found->second;
+  bool overlaps = next.protocol == protocol && next.outside.address == outside.address &&
+                  next.outside.ports.low <= outside.ports.high;
+  return overlaps ? &next : nullptr;
 }
 
 template <class Key>
@@ -91,9 +90,9 @@ auto Forwards<Key>::inside_of(uint8_t protocol, const End& outside) const -> std
 
 template <class Key>
 auto Forwards<Key>::outside_of(uint8_t protocol, const End& inside) const -> std::optional<End> {
-  std::tuple host(protocol, inside.address.value());
   uint16_t port = inside.port.value();
-  for (const Forward& forward : std::ranges::equal_range(outward_, host, {}, &Forward::inside_order)) {
+  for (auto [each, end] = outward_.equal_range({protocol, inside.address.value()}); each != end; ++each) {
+    const Forward& forward = each->second;
     if (!forward.inside.ports.contains(port)) continue;
     return End{forward.outside.address,
                Be16::of(forward.outside.ports.low + port - forward.inside.ports.low)};

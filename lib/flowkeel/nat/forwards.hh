@@ -4,6 +4,8 @@
 #include <flowkeel/nat/pool.hh>
 #include <flowkeel/net/sharding.hh>
 
+#include <map>
+
 namespace flowkeel::nat {
 
 inline constexpr size_t kMostForwards = 4096;
@@ -26,7 +28,6 @@ class Forwards {
   // pool's first. Returns what is wrong with it, or nothing.
   std::string add(std::string_view text, const Pool<Address>& pool, const Sharding& sharding);
 
-  bool empty() const { return inward_.empty(); }
   // A ping's endpoints have port 0.
   std::optional<End> inside_of(uint8_t protocol, const End& outside) const;
   // If several lead to it, the one that was added first.
@@ -46,16 +47,16 @@ class Forwards {
     Be16 inside_port(uint16_t port) const {
       return Be16::of(inside.ports.low + (inside.ports.size() == 1 ? 0 : port - outside.ports.low));
     }
-    auto outside_order() const { return std::tuple(protocol, outside.address.value(), outside.ports.high); }
-    auto inside_order() const { return std::tuple(protocol, inside.address.value()); }
   };
 
   static bool read(std::string_view text, const Pool<Address>& pool, Forward& forward);
   // The forward that has the lowest of these public ports; null if none has any.
   const Forward* find(uint8_t protocol, const Ends& outside) const;
 
-  std::vector<Forward> inward_;   // in outside_order()
-  std::vector<Forward> outward_;  // in inside_order()
+  using Number = decltype(Address{}.value());
+  std::map<std::tuple<uint8_t, Number, uint16_t>, Forward>
+      inward_;  // by protocol, public address and highest port
+  std::multimap<std::pair<uint8_t, Number>, Forward> outward_;  // by protocol and inside address
 };
 
 }  // namespace flowkeel::nat

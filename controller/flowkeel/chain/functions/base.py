@@ -1,10 +1,9 @@
 """What the rest of the controller asks of a built-in function."""
 
 from dataclasses import dataclass
-from ipaddress import IPv4Address
 from typing import TYPE_CHECKING, ClassVar
 
-from flowkeel.chain.fields import FunctionName, Location, Model, Seconds
+from flowkeel.chain.fields import FunctionName, IpAddress, IpNetwork, Location, Model, Seconds
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
@@ -22,7 +21,7 @@ class Needs:
     """The gateways must deliver whole datagrams."""
     service_ports: tuple[str, ...] = ()
     """The ports on which connections from outside arrive, as the node's keyword spells them."""
-    hairpin: tuple[IPv4Address, ...] = ()
+    hairpin: tuple[IpAddress | IpNetwork, ...] = ()
     """Packets that leave the chain for these addresses must enter it again from outside."""
 
     def __add__(self, other: "Needs") -> "Needs":

@@ -147,7 +147,7 @@ class Nat(Builtin):
     def needs(self, chain: "Chain") -> Needs:
         ports = (ports for forward in self.forwards for ports in (forward.port, forward.to_port) if ports)
         public = (net[0] if net.num_addresses == 1 else net for _, net in self._public(chain))
-        routed = (each for each in public if each not in [own.ip for own in chain.outside.address])
+        routed = (each for each in public if not chain.outside.owns(each))
         return Needs(reassembly=True, service_ports=tuple(ports), hairpin=tuple(routed))
 
     def check(self, chain: "Chain") -> None:
