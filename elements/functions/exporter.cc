@@ -57,22 +57,27 @@ void Exporter::initialize(Element* element) {
 }
 
 // A node that has handed over still sends what was safe by then.
-bool Exporter::send() {
+bool Exporter::send(bool announces) {
   std::lock_guard lock(_mutex);
   if (_collectors.empty()) return false;
   size_t share = kRecordsATurn / _collectors.size();
   _records.clear();
   for (ipfix::Outbox* outbox : _outboxes) outbox->take(_records, share - _records.size());
   std::rotate(_outboxes.begin(), _outboxes.begin() + 1, _outboxes.end());
-  if (_records.empty() && !_state.active()) return false;
-  uint64_t now = Timestamp::now().msecval();
+  if (_records.empty() && !announces) return false;
+  uint64_t now = wall_clock();
   for (const auto& collector : _collectors) collector->session.send(_records, now);
   return _records.size() == share;
 }
 
+void Exporter::flush() {
+  while (send(false)) {
+  }
+}
+
 void Exporter::on_timer(Timer* timer, void* exporter) {
   auto& self = *static_cast<Exporter*>(exporter);
-  bool more = self.send();
+  bool more = self.send(self._state.active());
   timer->schedule_after_msec(more ? 1 : self._outboxes[0]->is_open() ? 10 : 200);
 }
 

@@ -27,17 +27,22 @@ class Exporter {
 
   Exporter(State& state, std::span<const ipfix::Template> templates);
 
+  // Milliseconds since 1970.
+  static uint64_t wall_clock() { return Timestamp::now().msecval(); }
+
   // Declares one shard's outbox. Call it before the first apply().
   void declare(ipfix::Outbox& outbox, unsigned shard);
   // At first, or live. If it fails, nothing has changed. A collector that stays keeps its session.
   int apply(const Settings& settings, ErrorHandler* errh);
   void initialize(Element* element);
-  // Sends a bounded number of records. True if there may be more.
-  bool send();
+  // Sends all that may go, however long that takes. For a router that ends.
+  void flush();
   // For the handler `export`.
   std::string report() const;
 
  private:
+  // Sends a bounded number of records, and with `announces` any templates that are due. True if there may be more.
+  bool send(bool announces);
   static void on_timer(Timer* timer, void* exporter);
 
   State& _state;

@@ -39,7 +39,7 @@ int Monitor::configure(Vector<String>& conf, ErrorHandler* errh) {
   _capacity = settings.capacity;
   _ipv6_capacity = settings.capacity6;
   make_cores(true, [&](FlowMeter& core, unsigned shard) {
-    core.wall_clock = [] { return Timestamp::now().msecval(); };
+    core.wall_clock = Exporter::wall_clock;
     _state.declare("flows", core.flows, shard);
     _state.declare("flows6", core.flows6, shard);
     _state.declare("packets", core.packets, shard);
@@ -64,12 +64,7 @@ int Monitor::initialize(ErrorHandler* errh) {
 // In a chain, the counts live on in the other nodes.
 void Monitor::cleanup(CleanupStage stage) {
   if (stage < CLEANUP_ROUTER_INITIALIZED || _state.claimed()) return;
-  for (const auto& core : _cores) {
-    core->report_all([&] {
-      while (_exporter.send()) {
-      }
-    });
-  }
+  for (const auto& core : _cores) core->report_all([&] { _exporter.flush(); });
 }
 
 int Monitor::reload(const String& text, Element* element, void*, ErrorHandler* errh) {

@@ -14,8 +14,10 @@ int NAT::configure(Vector<String>& conf, ErrorHandler* errh) {
     for (unsigned shard = 0; shard < _cores.size(); shard++) {
       set_up(_cores[shard]->four, _arguments.four, shard);
       set_up(_cores[shard]->six, _arguments.six, shard);
+      nat::EventLog::Limits limits{_capacity, _arguments.six.capacity, _arguments.behaviour.host_limit};
+      _exporter.declare(_logs.emplace_back(*_cores[shard], limits, Exporter::wall_clock), shard);
     }
-    return 0;
+    return _exporter.apply(_arguments.exporter, errh);
   } catch (const std::exception& error) {
     return errh->error("%s", error.what());
   }
@@ -32,6 +34,22 @@ void NAT::set_up(std::optional<nat::Translator<Key>>& translator, const NatArgum
   translator.emplace(behaviour, version.pool);
   translator->set_forwards(version.forwards);
   translator->declare([&](const std::string& name, Object& object) { _state.declare(name, object, shard); });
+  offer_flows(shard, translator->mappings, [style = behaviour.style](const auto& mapping, flows::Row& row) {
+    constexpr const char* kRoles[] = {"mapping", "permit", "forwarded"};
+    row.set_key(mapping.keys[nat::kInside]);
+    if (!mapping.has_one_peer(style)) row.outside.reset();
+    row.translated = flows::End(mapping.outside().address, mapping.outside().port);
+    row.state = kRoles[static_cast<size_t>(mapping.role)];
+  });
+}
+
+int NAT::initialize(ErrorHandler* errh) {
+  _exporter.initialize(this);
+  return FunctionElement::initialize(errh);
+}
+
+void NAT::cleanup(CleanupStage stage) {
+  if (stage >= CLEANUP_ROUTER_INITIALIZED) _exporter.flush();
 }
 
 bool NAT::allocate(size_t part, uint32_t capacity) {
@@ -43,6 +61,7 @@ bool NAT::allocate(size_t part, uint32_t capacity) {
 void NAT::process(size_t part, int port, std::span<Work> batch) {
   nat::Nat& core = *_cores[part];
   core.process(port, batch);
+  if (_logs[part].is_open()) _logs[part].note_refusals(port, batch);
   if (!_arguments.reject || port != nat::kInside) return;
   for (Work& work : batch) {
     if (work.drop == Drop::kNone) continue;
@@ -60,6 +79,7 @@ int NAT::reload(const String& text, Element* element, void*, ErrorHandler* errh)
   if (const char* keyword = self->_arguments.fixed_change(next)) {
     return errh->error("%s cannot change while the NAT runs", keyword);
   }
+  if (self->_exporter.apply(next.exporter, errh) < 0) return -1;
   for (const auto& core : self->_cores) {
     if (core->four) core->four->set_forwards(next.four.forwards);
     if (core->six) core->six->set_forwards(next.six.forwards);
@@ -74,7 +94,7 @@ std::string NAT::mappings() const {
     text += protocol_name(mapping.protocol());
     add(mapping.inside());
     add(mapping.outside());
-    if (mapping.role != nat::Role::kMapping || _arguments.behaviour.style == nat::Style::kFlow) {
+    if (mapping.has_one_peer(_arguments.behaviour.style)) {
       add(nat::far_end(mapping.keys[nat::kInside], nat::kInside));
     }
     text += "\n";
@@ -88,6 +108,7 @@ void NAT::add_handlers() {
   add_reader<NAT, &NAT::count>("count");
   add_reader<NAT, &NAT::memory>("memory");
   add_reader<NAT, &NAT::mappings>("mappings");
+  add_reader<NAT, &NAT::exported>("export");
   add_write_handler("reload", reload, 0);
 }
 

@@ -3,6 +3,8 @@
 #include "elements/functions/functionelement.hh"
 #include "elements/functions/natarguments.hh"
 
+#include <flowkeel/nat/event_log.hh>
+
 namespace flowkeel {
 
 /*
@@ -47,6 +49,10 @@ Keywords:
   TCP_CLOSING_TIMEOUT     For one that has closed. Default TCP_TRANSITORY_TIMEOUT.
   UDP_TIMEOUT             Default 300s.
   ICMP_TIMEOUT            Default 60s.
+  COLLECTOR               Where to send NAT events by IPFIX (RFC 8158). This and the next three are as for Monitor.
+  DOMAIN                  The observation domain. Default 1.
+  EXPORT_MTU              Default 1500.
+  TEMPLATE_INTERVAL       Default 30s.
 
 =h count r
 Entries in the tables.
@@ -58,7 +64,16 @@ A line for each: protocol, inside endpoint, public endpoint and, if it is for on
 Bytes that the tables take.
 
 =h reload w
-Takes all the arguments anew. Only the forwards may differ, and connections that are open go on.
+Takes all the arguments anew. Only the forwards and the export may differ, and connections that are open go on.
+
+=h export r
+JSON: the records that wait or found no room, and for each collector those sent and lost.
+
+=h flow_page, flow_events, flow_deleted r
+For `flowkeel flows`: a page of mappings, those that began or ended, and the result of the last `flow_delete`.
+
+=h flow_delete w
+Deletes a page of the mappings that match. See docs/flows.md.
 
 =h drops r
 A line for each reason, with its count.
@@ -70,6 +85,8 @@ class NAT : public FunctionOf<nat::Nat> {
  public:
   const char* class_name() const override { return "NAT"; }
   int configure(Vector<String>& conf, ErrorHandler* errh) override;
+  int initialize(ErrorHandler* errh) override;
+  void cleanup(CleanupStage stage) override;
   void add_handlers() override;
 
  private:
@@ -95,8 +112,11 @@ class NAT : public FunctionOf<nat::Nat> {
     return sum([](const auto& translator) { return translator.memory(); });
   }
   std::string mappings() const;
+  std::string exported() const { return _exporter.report(); }
 
-  NatArguments _arguments;  // as first configured
+  NatArguments _arguments;          // as first configured
+  std::deque<nat::EventLog> _logs;  // one for each core
+  Exporter _exporter{_state, ipfix::kNatTemplates};
 };
 
 }  // namespace flowkeel

@@ -60,7 +60,7 @@ int NatArguments::read(Vector<String>& conf, const Element* element, ErrorHandle
       .read("CAPACITY", entries, four.capacity)
       .read("CAPACITY6", entries, six.capacity)
       .read("TCP_CLOSING_TIMEOUT", TimeoutArg(), timeouts.tcp_closing);
-  if (FunctionElement::read_timeouts(args, timeouts).complete() < 0) return -1;
+  if (FunctionElement::read_timeouts(exporter.read(args), timeouts).complete() < 0) return -1;
   if (timeouts.tcp_closing == 0) timeouts.tcp_closing = timeouts.tcp_opening;
   if (six.capacity == 0) six.capacity = std::min(four.capacity, 1U << 16);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "elements/common/arguments.hh"
+#include "elements/functions/exporter.hh"
 
 #include <flowkeel/nat/nat.hh>
 
@@ -24,6 +25,7 @@ struct NatArguments {
   Version<FlowKey> four;
   Version<FlowKey6> six;
   bool reject = false;
+  Exporter::Settings exporter;
 
  private:
   int read_addresses(const Vector<String>& addresses, const Element* element, ErrorHandler* errh);

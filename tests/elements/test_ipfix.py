@@ -6,7 +6,7 @@ import pytest
 
 from .hosts import Wait
 from .ipfix import Collector, decode, seconds
-from .wire import ACK, CLIENT, CLIENT6, FIN, SERVER, SERVER6, STRANGER, SYN, tcp, udp
+from .wire import ACK, CLIENT, CLIENT6, FIN, PUBLIC, PUBLIC6, SERVER, SERVER6, STRANGER, SYN, icmp, tcp, udp
 
 OUT, IN = 0, 1
 IDLE, ACTIVE, ENDED, FORCED = 1, 2, 3, 4
@@ -67,6 +67,49 @@ def test_each_collector_gets_every_record_in_messages_that_fit(host, collector):
         assert 576 - 28 - 56 < max(len(data) for _, data in messages) <= 576 - 28
         assert sum(data[16:18] == b"\0\2" for _, data in messages) >= 3, "templates"
     assert sorted(int(r["srcport"]) for r in decode(streams[1], host.folder)) == list(range(1, 301))
+
+
+def nat_events(records):
+    """The values of each, in its template's order."""
+    unwanted = ("observation_time_milliseconds", "exporter", "od_id")
+    return [" ".join(value for name, value in record.items() if name not in unwanted) for record in records]
+
+
+@pytest.mark.parametrize(
+    ("client", "server", "public"), [(CLIENT, SERVER, PUBLIC), (CLIENT6, SERVER6, PUBLIC6)]
+)
+@pytest.mark.parametrize("mapping", ["endpoint", "flow"])
+def test_tshark_decodes_nat_events(host, collector, client, server, public, mapping):
+    first, second, third = (client[0][:-1] + digit for digit in "123")
+    steps = [
+        (OUT, udp(client, server)),
+        *[(OUT, udp((second, 6000), server))] * 3,  # The only port is taken.
+        (OUT, tcp(client, server, SYN)),
+        (OUT, tcp((second, 6000), server, SYN)),
+        (OUT, icmp(third, server[0], 128 if ":" in third else 8, 1)),
+        Wait(10),
+    ]
+    limits = "PORTS 7000, HOST_LIMIT 1, CAPACITY 2, UDP_TIMEOUT 5"
+    nat = f"NAT({public}, MAPPING {mapping}, {limits}, COLLECTOR {collector.address})"
+    assert host.play(nat, steps, "drops").drops == {"no_port": 3, "host_limit": 1, "table_full": 1}
+
+    records = decode(collector.messages(), host.folder)
+    create, peer = (4, f" {server[0]} {server[0]} 80 80") if mapping == "flow" else (8, "")
+    assert nat_events(records) == [
+        f"{create} {first} {public} 17 5000 7000{peer}",
+        f"12 {public} 17",
+        f"13 3 1 {first}",
+        f"{create} {second} {public} 6 6000 7000{peer}",
+        f"13 {1 if mapping == 'flow' else 2} 2",
+        f"{create + 1} {first} {public} 17 5000 7000{peer}",
+    ]
+    six = ":" in public
+    assert records[0]["post_nat_source_ipv6_address" if six else "post_natsource_ipv4_address"] == public
+    assert records[0]["post_naptsource_transport_port"] == "7000"
+    assert (records[2]["nat_quota_exceeded_event"], records[2]["max_entries_per_user"]) == ("3", "1")
+    assert records[4]["max_session_entries" if mapping == "flow" else "max_bib_entries"] == "2"
+    began, ended = (seconds(records[n]["observation_time_milliseconds"]) for n in (0, -1))
+    assert ended - began == pytest.approx(5, abs=0.1)
 
 
 def test_a_check_of_the_graph_sends_nothing(host, collector):

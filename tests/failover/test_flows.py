@@ -35,7 +35,7 @@ with open(sys.argv[2], "w", buffering=1) as log:
         data, sender = own.recvfrom(65536)
         print(json.dumps([sender, data.hex()]), file=log)
 """
-FUNCTIONS = ("fw", "mon")
+FUNCTIONS = ("fw", "mon", "nat")
 COLLECTOR = "198.19.255.254"
 """The lab's controller host, on the management network."""
 
@@ -55,6 +55,7 @@ def test_flows_are_listed_deleted_watched_and_exported_across_a_crash(
             lab, host, sys.executable, "-c", LISTEN, str(port), str(tmp_path / host)
         ).stdout.readline()
     spec = json.loads((tmp_path / "chain.yaml").read_text())
+    spec["functions"][2] |= {"ipfix": COLLECTOR}
     spec["functions"][1] |= {"ipfix": COLLECTOR, "idle_timeout": 4}
     (tmp_path / "chain.yaml").write_text(json.dumps(spec))
     assert command(lab, "apply", tmp_path / "chain.yaml", "--json")["result"] == "updated"
@@ -108,6 +109,7 @@ def test_flows_are_listed_deleted_watched_and_exported_across_a_crash(
     deleted = lab.api.delete_flows("edge", FlowFilter(port="2100-3009", address=lab.state.client))
     assert deleted == dict.fromkeys(FUNCTIONS, 510)
     eventually(lambda: len(events("delete")) == 510 and exported_records() >= 612)
+    eventually(lambda: json.loads(lab.read("nat", "export"))["waiting"] == 0)
     lab.crash(victim)
     lab.wait_ready(without=[victim])
 
@@ -124,11 +126,17 @@ def test_flows_are_listed_deleted_watched_and_exported_across_a_crash(
     ]
 
     def decoded():
-        records = [r for r in decode(exported(), tmp_path) if r.get("dstport") == "7100"]
-        return records if any(r["srcport"] == "4009" for r in records) else None
+        found = decode(exported(), tmp_path)
+        return found if any(r["srcport"] == "4009" and r["od_id"] == "2" for r in found) else None
 
     eventually(lambda: exported_records() >= 100)
-    records = eventually(decoded)
+    found = eventually(decoded)
+    for event, expected in (("8", everything), ("9", [*range(2100, 2600), *range(3000, 3010)])):
+        assert (
+            sorted(int(r["srcport"]) for r in found if (r.get("nat_event"), r["protocol"]) == (event, "17"))
+            == expected
+        )
+    records = [record for record in found if record.get("dstport") == "7100"]
     assert sorted(int(record["srcport"]) for record in records) == everything, "each once"
     assert {(record["packets"], record["octets"]) for record in records} == {("1", "100")}
     assert len({record["exporter"] for record in records}) == 2

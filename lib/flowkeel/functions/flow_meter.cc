@@ -130,10 +130,10 @@ void FlowMeter::report_all(const std::function<void()>& drain) {
     report(usage, usage.closed() ? EndReason::kEnded : EndReason::kForced);
     if (reporter.size() >= Reporter::kCapacity / 2) drain();
   };
-  if (reporter.size() != 0) drain();
+  drain();
   flows.for_each(report_one);
   flows6.for_each(report_one);
-  if (reporter.size() != 0) drain();
+  drain();
 }
 
 // It waits for a slow exporter, which leaves half of the outbox for the flows that leave their table.

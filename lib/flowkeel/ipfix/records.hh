@@ -17,18 +17,24 @@ enum class Template : uint16_t {
   kNatBindingsFull,
   kNatSessionsFull,
   kNatHostLimit,
+  kNatBinding6,
+  kNatSession6,
+  kNatPortsExhausted6,
+  kNatHostLimit6,
 };
 
 inline constexpr Template kFlowTemplates[] = {Template::kFlow4, Template::kFlow6};
-inline constexpr Template kNatTemplates[] = {Template::kNatBinding,        Template::kNatSession,
-                                             Template::kNatPortsExhausted, Template::kNatBindingsFull,
-                                             Template::kNatSessionsFull,   Template::kNatHostLimit};
+inline constexpr Template kNatTemplates[] = {Template::kNatBinding,         Template::kNatSession,
+                                             Template::kNatPortsExhausted,  Template::kNatBindingsFull,
+                                             Template::kNatSessionsFull,    Template::kNatHostLimit,
+                                             Template::kNatBinding6,        Template::kNatSession6,
+                                             Template::kNatPortsExhausted6, Template::kNatHostLimit6};
 
 // A data record, as it lies in a message.
 struct Record {
   Template kind{};
   uint8_t size = 0;
-  std::array<uint8_t, 80> data{};
+  std::array<uint8_t, 89> data{};
 
   Bytes bytes() const { return {data.data(), size}; }
 };
@@ -55,9 +61,13 @@ Record flow_record(const FlowKey& key, const Delta& delta);
 Record flow_record(const FlowKey6& key, const Delta& delta);
 
 // `inside` is the key of an outbound packet before translation. A binding serves any peer, and a session one.
-Record nat_mapping(uint64_t time, bool created, bool session, const FlowKey& inside, Ipv4 address, Be16 port);
-Record nat_ports_exhausted(uint64_t time, Ipv4 address, uint8_t protocol);
+template <class Key>
+Record nat_mapping(uint64_t time, bool created, bool session, const Key& inside,
+                   const typename Key::Address& address, Be16 port);
+template <class Address>
+Record nat_ports_exhausted(uint64_t time, const Address& address, uint8_t protocol);
 Record nat_table_full(uint64_t time, bool sessions, uint32_t capacity);
-Record nat_host_limit(uint64_t time, Ipv4 host, uint32_t limit);
+template <class Address>
+Record nat_host_limit(uint64_t time, const Address& host, uint32_t limit);
 
 }  // namespace flowkeel::ipfix

@@ -24,8 +24,7 @@ auto Translator<Key>::grant(const Key& key) -> Grant {
     // Its packet is dropped rather than given a second address (RFC 7857, 4).
     outside = free_port(key, host->paired);
   } else {
-    // By a hash, so that all shards agree.
-    auto home = hash_key(inside.address.raw, 0) % size;
+    auto home = home_number(inside.address);
     outside = free_port(key, pool_.at(home));
     decltype(size) start = outside ? 0 : random_.next();
     for (unsigned spare = 0; !outside && spare < kSpareAddresses && spare < size - 1; spare++) {

@@ -29,6 +29,11 @@ Key key_between(const End& near, const End& far, uint8_t protocol, unsigned side
   return Key::of(far.address, far.port, near.address, near.port, protocol);
 }
 
+enum class Style : uint8_t {
+  kEndpoint,  // one mapping for an inside endpoint, whomever it talks to (RFC 4787, REQ-1)
+  kFlow,      // one mapping for a 5-tuple
+};
+
 // One table holds all three, and tags keep their keys apart.
 enum class Role : uint8_t {
   kMapping,    // gives an inside endpoint, or one flow of it, a public endpoint
@@ -55,6 +60,7 @@ struct Mapping {
   TcpProgress progress;
 
   uint8_t protocol() const { return keys[0].protocol(); }
+  bool has_one_peer(Style style) const { return role != Role::kMapping || style == Style::kFlow; }
   End inside() const { return near_end(keys[kInside], kInside); }
   End outside() const { return near_end(keys[kOutside], kOutside); }
 

@@ -7,11 +7,6 @@
 
 namespace flowkeel::nat {
 
-enum class Style : uint8_t {
-  kEndpoint,  // one mapping for an inside endpoint, whomever it talks to (RFC 4787, REQ-1)
-  kFlow,      // one mapping for a 5-tuple
-};
-
 // Who may send to an endpoint mapping (RFC 4787, 5): anyone, the hosts that it has sent to, or those very ports.
 enum class Filtering : uint8_t { kEndpoint, kAddress, kAddressAndPort };
 
@@ -61,6 +56,12 @@ class Translator {
   size_t memory() const { return mappings.memory() + (tracks_hosts() ? hosts.memory() : 0); }
   const Behaviour& behaviour() const { return behaviour_; }
   const Pool<Address>& pool() const { return pool_; }
+
+  // The public address that is tried first for a host.
+  Address home_of(const Address& inside) const {
+    const Host<Address>* host = host_of(inside);
+    return host != nullptr && pool_.contains(host->paired) ? host->paired : pool_.at(home_number(inside));
+  }
 
   // From any thread. The next batch uses them; connections that earlier ones let in go on.
   void set_forwards(std::shared_ptr<const Forwards<Key>> forwards);
@@ -141,6 +142,10 @@ class Translator {
   // allocation.cc: choosing a public endpoint. These change no state.
   Grant grant(const Key& key);
   std::optional<End> free_port(const Key& key, const Address& address);
+  // By a hash, so that all shards agree.
+  typename Pool<Address>::Count home_number(const Address& inside) const {
+    return hash_key(inside.raw, 0) % pool_.size();
+  }
   bool at_limit(const Host<Address>* host) const {
     return host != nullptr && host->entries >= behaviour_.host_limit;
   }

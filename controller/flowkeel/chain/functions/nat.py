@@ -21,6 +21,7 @@ from flowkeel.chain.fields import (
 )
 from flowkeel.chain.functions.base import Builtin, Needs, Rows, Timeouts, keywords
 from flowkeel.chain.ports import Ports, span
+from flowkeel.chain.functions.export import Ipfix
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
@@ -104,7 +105,7 @@ class NatTimeouts(Timeouts):
 
 class Nat(Builtin):
     ELEMENT = "NAT"
-    LIVE = frozenset({"forwards"})
+    LIVE = frozenset({"forwards", "ipfix"})
 
     type: Literal["nat"]
     address: Annotated[tuple[Block, ...], one_or_many, Field(max_length=64)] = ()
@@ -121,6 +122,7 @@ class Nat(Builtin):
     capacity: Capacity | None = None
     capacity6: Capacity | None = None
     timeouts: NatTimeouts = NatTimeouts()
+    ipfix: Ipfix | None = None
 
     @validator(mode="after")
     def _possible_filter(self) -> Self:
@@ -141,6 +143,7 @@ class Nat(Builtin):
             keywords(INBOUND_REFRESH=self.inbound_refresh, REJECT=self.reject),
             keywords(HOST_LIMIT=self.host_limit, FORWARD_LIMIT=self.forward_limit),
             self.timeouts.arguments(),
+            self.ipfix.arguments(bundle.chain, self.name) if self.ipfix else [],
             *([forward.argument()] for forward in self.forwards),
         ]
 
