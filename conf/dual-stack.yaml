@@ -1,4 +1,4 @@
-# IPv4 and IPv6 behind an upstream router. The firewall and the monitor see both; the NAT translates only IPv4.
+# IPv4 and IPv6 behind an upstream router. The firewall and the monitor see both; the NAT has only an IPv4 address.
 name: dual
 protection: {mode: chain, failures: 1}
 inside:

@@ -161,7 +161,8 @@ Record flow_record(const FlowKey& key, const Delta& delta) { return build_flow(B
 Record flow_record(const FlowKey6& key, const Delta& delta) { return build_flow(Builder(), key, delta); }
 
 template <class Key>
-Record nat_mapping(uint64_t time, bool created, bool session, const Key& inside, Ipv4 address, Be16 port) {
+Record nat_mapping(uint64_t time, bool created, bool session, const Key& inside,
+                   const typename Key::Address& address, Be16 port) {
   return build_mapping(Builder(), time, created, session, inside, address, port);
 }
 

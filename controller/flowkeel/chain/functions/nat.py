@@ -20,8 +20,8 @@ from flowkeel.chain.fields import (
     one_or_many,
 )
 from flowkeel.chain.functions.base import Builtin, Needs, Rows, Timeouts, keywords
-from flowkeel.chain.ports import Ports, span
 from flowkeel.chain.functions.export import Ipfix
+from flowkeel.chain.ports import Ports, span
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
