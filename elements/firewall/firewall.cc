@@ -2,6 +2,7 @@
 
 #include <click/confparse.hh>
 
+#include <flowkeel/firewall/frames.hh>
 #include <flowkeel/policy/reader.hh>
 
 #include <sched.h>
@@ -46,10 +47,44 @@ bool Firewall::allocate(size_t part, uint32_t capacity) {
          (capacity6 == 0 || _cores[part]->connections6.allocate(capacity6));
 }
 
+void Firewall::receive(int port, Packet* first) {
+  if (!_ethernet) [[likely]]
+    return FunctionElement::receive(port, first);
+  Turn turn(*this);
+  PacketList datagrams, arp;
+  while (first != nullptr) {
+    Packet* packet = std::exchange(first, first->next());
+    firewall::Frame frame({packet->data(), packet->length()});
+    if (frame.drop != Drop::kNone) {
+      count_drop(frame.drop);
+      packet->kill();
+    } else if (frame.is_arp) {
+      arp.append(packet);
+    } else {
+      packet->set_network_header(packet->data() + frame.size, frame.ip_header_size);
+      datagrams.append(packet);
+    }
+  }
+  send(port, arp);
+  if (datagrams.count == 0) return;
+  datagrams.last->set_next(nullptr);
+  FunctionElement::receive(port, datagrams.first);
+}
+
 void Firewall::process(size_t part, int port, std::span<Work> batch) {
   firewall::ConnectionFilter& core = *_cores[part];
-  core.process(Direction(port), batch);
-  for (const auto& [cause, datagram] : core.answers) send_back(port, batch[cause], datagram);
+  std::array<firewall::Vlans, kBatch> vlans;
+  for (size_t i = 0; _ethernet && i < batch.size(); i++) {
+    const Packet* packet = packet_of(batch[i]);
+    vlans[i] = firewall::Frame({packet->data(), packet->length()}).vlans;
+  }
+  core.process(Direction(port), batch, _ethernet ? vlans.data() : nullptr);
+  for (const auto& [cause, datagram] : core.answers) {
+    Work& work = batch[cause];
+    std::vector<uint8_t> link;
+    if (_ethernet) link = firewall::Frame::reply_to({packet_of(work)->data(), work.ip});
+    send_back(port, work, datagram, link);
+  }
 }
 
 std::string Firewall::install(const FirewallRecipe& recipe, size_t shards) {

@@ -90,6 +90,7 @@ class Firewall : public FunctionOf<firewall::ConnectionFilter> {
 
  private:
   bool allocate(size_t part, uint32_t capacity) override;
+  void receive(int port, Packet* first) override;
   void process(size_t part, int port, std::span<Work> batch) override;
 
   // Returns what is wrong; empty if the recipe is now in force.

@@ -104,13 +104,16 @@ Packet*& FunctionElement::packet_of(const Work& work) {
   return scratch.packets[&work - scratch.work.data()];
 }
 
-void FunctionElement::send_back(int port, Work& work, Bytes answer) {
-  WritablePacket* packet = Packet::make(Packet::default_headroom, answer.data(), answer.size(), 0);
+void FunctionElement::send_back(int port, Work& work, Bytes answer, Bytes link) {
+  WritablePacket* packet = Packet::make(Packet::default_headroom, nullptr, link.size() + answer.size(), 0);
   if (packet == nullptr) return;
   Packet*& cause = packet_of(work);
   packet->copy_annotations(cause);
-  work.ip = packet->data();
+  Writer out(packet->data());
+  out.put_bytes(link);
+  work.ip = out.position();
   work.size = answer.size();
+  out.put_bytes(answer);
   packet->set_network_header(work.ip, is_ipv6(answer) ? ip6::kSize : ip::kSize);
   if (!is_ipv6(answer)) packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));
   std::exchange(cause, packet)->kill();

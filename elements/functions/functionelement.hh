@@ -52,7 +52,9 @@ class FunctionElement : public ListElement {
   // For process(), which may put another packet in its place, or null if it drops it.
   Packet*& packet_of(const Work& work);
   // For process(): counts the drop of a packet from input `port`, and sends `answer` back in its place.
-  void send_back(int port, Work& work, Bytes answer);
+  void send_back(int port, Work& work, Bytes answer, Bytes link = {});
+  // For a packet that is dropped before process() sees it.
+  void count_drop(Drop reason) { _scratch[part()].drops.count(reason); }
   DropCounters all_drops() const;
   void receive(int port, Packet* first) override;
 

@@ -19,6 +19,24 @@ void ConnectionFilter::begin_era() {
   connections.resumed = connections6.resumed = false;
 }
 
+// A large classifier misses the cache at every step, so new connections go through it together.
+template <class Key>
+void ConnectionFilter::forecast(const Connections<Key>& table, Direction direction, std::span<Work> part,
+                                const Message* messages) {
+  size_t count = 0;
+  for (const Work& work : part) {
+    const BasicFlow<Key>& flow = work.flow_of<Key>();
+    if (work.drop != Drop::kNone) continue;
+    if (flow.kind == Flow::kTcp ? (flow.tcp_flags & tcp::kAck) != 0
+                                : table.peek(oriented(flow.key, direction)) != nullptr)
+      continue;
+    Sighting<Key>{*judge_.regime(), work, direction, messages[&work - part.data()]}.describe(
+        forecasts_[count], policy::kNew, policy::kOriginal);
+    forecast_of_[&work - batch_] = count++;
+  }
+  judge_.forecast(std::span(forecasts_).first(count));
+}
+
 // As for_each_flow() does, with keys that are completed before they are hashed.
 template <class Key>
 void ConnectionFilter::run(Connections<Key>& table, Direction direction, std::span<Work> part) {
@@ -42,12 +60,17 @@ void ConnectionFilter::run(Connections<Key>& table, Direction direction, std::sp
   }
   if (table.capacity() == 0) return;
   for (Work& work : part) table.prefetch_entry(work.hash);
+  if (std::exchange(openings_, 0) > 1 && judge_.regime()->program.is_large() && !replaying()) {
+    forecast(table, direction, part, messages.data());
+  }
 
   Partition& partition = table.partition();
   Stamp whole_batch = partition.take_stamp();
   for (Work& work : part) {
     if (work.drop == Drop::kNone) [[likely]]
-      work.drop = Passage<Key>(*this, table, direction, work, messages[&work - part.data()]).run();
+      work.drop =
+          Passage<Key>(*this, table, {*judge_.regime(), work, direction, messages[&work - part.data()]})
+              .run();
     work.stamp = partition.take_stamp();
   }
   partition.depend(whole_batch);
@@ -57,6 +80,7 @@ void ConnectionFilter::process(Direction direction, std::span<Work> batch, const
   if (!current_.is(judge_.regime()) || connections.resumed) [[unlikely]]
     begin_era();
   answers.clear();
+  forecast_of_.fill(kBatch);
   batch_ = batch.data();
   vlans_ = vlans;
   by_version(

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <flowkeel/edge/datagrams.hh>
-#include <flowkeel/firewall/connection.hh>
 #include <flowkeel/firewall/judge.hh>
-#include <flowkeel/functions/function.hh>
+#include <flowkeel/firewall/sighting.hh>
 
 namespace flowkeel::firewall {
 
@@ -33,6 +32,9 @@ class ConnectionFilter {
   void begin_era();
   template <class Key>
   void run(Connections<Key>& table, Direction direction, std::span<Work> part);
+  template <class Key>
+  void forecast(const Connections<Key>& table, Direction direction, std::span<Work> part,
+                const Message* messages);
 
   const CurrentRegime& current_;
   size_t shard_;
@@ -42,6 +44,11 @@ class ConnectionFilter {
   uint32_t victim_ = 0;    // the slot that was last considered for eviction
   const Work* batch_ = nullptr;
   const Vlans* vlans_ = nullptr;
+
+  // Packets that will probably open a connection, with the first rule of each. The last is for any other packet.
+  std::array<policy::Facts, kBatch + 1> forecasts_;
+  std::array<uint8_t, kBatch> forecast_of_{};  // for each packet of the batch
+  uint32_t openings_ = 0;                      // since the last chance of a forecast
 };
 
 }  // namespace flowkeel::firewall

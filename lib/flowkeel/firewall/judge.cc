@@ -9,6 +9,10 @@ void Judge::follow(std::shared_ptr<Regime> regime, size_t shard) {
   paths_.assign(kPaths, {});
 }
 
+void Judge::forecast(std::span<policy::Facts> packets) const {
+  regime_->program.forecast(packets, [&](uint32_t rule) { __builtin_prefetch(&tallies_[rule], 1); });
+}
+
 inline void Judge::took(uint32_t step) {
   path_.steps[steps_++ % kLongestPath] = step;
   if (mode_ == Mode::kLive) tallies_[step].add(1, bytes_);

@@ -19,6 +19,8 @@ class Judge {
   void follow(std::shared_ptr<Regime> regime, size_t shard);
   const Regime* regime() const { return regime_.get(); }
 
+  // Prepares to judge packets of one IP version.
+  void forecast(std::span<policy::Facts> packets) const;
   // Counts the packet, and takes it from the limits that it meets.
   policy::Verdict judge(policy::Facts& facts);
   // Whether a connection's first packet could be accepted now. It is not counted, and no limit is held against it.

@@ -12,8 +12,8 @@ bool accepts(const policy::Verdict& verdict) { return verdict.action == policy::
 
 template <class Key>
 void Passage<Key>::make_plan() {
-  Role role = message_.role;
-  if (message_.exotic && !every_packet()) return void(rules_accept(policy::kNew, policy::kOriginal));
+  Role role = packet_.message.role;
+  if (packet_.message.exotic && !every_packet()) return void(rules_accept(policy::kNew, policy::kOriginal));
   if (role == Role::kLinkLocal) return void(rules_accept(policy::kUntracked, policy::kNoWay));
   if (role == Role::kStray) return refuse_as_invalid(Drop::kPolicy);
   if (!entry_) return open();
@@ -26,7 +26,7 @@ void Passage<Key>::make_plan() {
   } else if (every_packet()) {
     rules_accept(policy::kRelated, way_in(entry_->course));
   } else {
-    judge_.count(entry_->trails[end()], length_);
+    filter_.judge_.count(entry_->trails[end()], packet_.length());
   }
 }
 
@@ -42,7 +42,7 @@ bool Passage<Key>::refresh() {
   Connection<Key>& connection = table_.soft(entry_);
   if (connection.era < filter_.windows_since_) connection.windows = {};
   connection.era = filter_.era_;
-  connection.trails.fill(every_packet() ? 0 : judge_.trail_or_end());
+  connection.trails.fill(every_packet() ? 0 : filter_.judge_.trail_or_end());
   plan_.course = connection.course;
   plan_.timeout = timeout_for(connection.course, verdict.timeout);
   if (plan_.timeout != table_.timeout(entry_)) plan_.change = Change::kUpdate;
@@ -52,7 +52,8 @@ bool Passage<Key>::refresh() {
 template <class Key>
 void Passage<Key>::follow_segment() {
   Course course = entry_->course;
-  switch (follow_tcp(end(), segment(), regime_.settings.strict, course.tcp, table_.soft(entry_).windows)) {
+  switch (follow_tcp(end(), packet_.segment(), packet_.regime.settings.strict, course.tcp,
+                     table_.soft(entry_).windows)) {
     case TcpFinding::kBadState:
       return refuse_as_invalid(Drop::kBadState);
     case TcpFinding::kOutOfWindow:
@@ -62,20 +63,20 @@ void Passage<Key>::follow_segment() {
     case TcpFinding::kBelongs:
       return pass(course, false);
     case TcpFinding::kRestarts:
-      course.marks = direction_ == Direction::kForward ? Course::kInbound : 0;
+      course.marks = packet_.direction == Direction::kForward ? Course::kInbound : 0;
       table_.soft(entry_).era = filter_.windows_since_;
       return pass(course, false);
     case TcpFinding::kAsks:
-      if (every_packet() && direction_ != course.origin()) return refuse_as_invalid(Drop::kBadState);
+      if (every_packet() && packet_.direction != course.origin()) return refuse_as_invalid(Drop::kBadState);
       return pass(course, true);
   }
 }
 
 template <class Key>
 void Passage<Key>::follow_datagram() {
-  bool from_origin = direction_ == entry_->course.origin();
-  if (message_.role == Role::kResponse && from_origin) return refuse_as_invalid(Drop::kNoFlow);
-  if (message_.role == Role::kRequest && !from_origin)
+  bool from_origin = packet_.direction == entry_->course.origin();
+  if (packet_.message.role == Role::kResponse && from_origin) return refuse_as_invalid(Drop::kNoFlow);
+  if (packet_.message.role == Role::kRequest && !from_origin)
     return void(rules_accept(policy::kNew, policy::kOriginal));
   pass(entry_->course, false);
 }
@@ -83,16 +84,16 @@ void Passage<Key>::follow_datagram() {
 // For a packet of the connection, which leads to `course`. One that `asks` may be of a new connection instead.
 template <class Key>
 void Passage<Key>::pass(Course course, bool asks) {
-  if (direction_ != course.origin()) course.marks |= Course::kAnswered;
+  if (packet_.direction != course.origin()) course.marks |= Course::kAnswered;
   if (every_packet()) {
     // As in netfilter, the connection moves on even if the rules drop the packet.
     policy::Facts facts =
         facts_of_packet(course.answered() ? policy::kEstablished : policy::kNew, way_in(course));
     if (accepts(put_to_rules(facts)) && course.answered() && is_plain() && !facts.fickle) {
-      table_.soft(entry_).trails[end()] = judge_.trail();
+      table_.soft(entry_).trails[end()] = filter_.judge_.trail();
     }
   } else if (!asks) {
-    judge_.count(entry_->trails[end()], length_);
+    filter_.judge_.count(entry_->trails[end()], packet_.length());
   } else if (!rules_accept(policy::kNew, policy::kOriginal)) {
     return;
   }
@@ -107,32 +108,31 @@ void Passage<Key>::settle(const Course& course) {
   }
   plan_.change = Change::kUpdate;
   plan_.course = course;
-  plan_.timeout = timeout_for(course, regime_.program.has_timeouts() ? review(course).timeout : 0);
+  plan_.timeout = timeout_for(course, packet_.regime.program.has_timeouts() ? review(course).timeout : 0);
 }
 
 template <class Key>
 void Passage<Key>::open() {
   Course course;
-  if (message_.role == Role::kSegment) {
-    uint8_t control = segment().control();
-    if (control != tcp::kSyn && (control != tcp::kAck || !regime_.program.pickup())) {
+  if (packet_.message.role == Role::kSegment) {
+    uint8_t control = packet_.segment().control();
+    if (control != tcp::kSyn && (control != tcp::kAck || !packet_.regime.program.pickup())) {
       return refuse_as_invalid(Drop::kNoFlow);
     }
-    course.tcp = TcpState::opened(end(), segment());
-  } else if (message_.role == Role::kResponse || message_.role == Role::kError) {
+    course.tcp = TcpState::opened(end(), packet_.segment());
+  } else if (packet_.message.role == Role::kResponse || packet_.message.role == Role::kError) {
     return refuse_as_invalid(Drop::kNoFlow);
   }
-  policy::Facts facts = facts_of_packet(policy::kNew, policy::kOriginal);
+  size_t place = filter_.forecast_of_[&packet_.work - filter_.batch_];
+  policy::Facts& facts = filter_.forecasts_[place];
+  if (place == kBatch) packet_.describe(facts, policy::kNew, policy::kOriginal);
+  filter_.openings_++;
   policy::Verdict verdict = put_to_rules(facts);
   if (!accepts(verdict)) return;
 
-  const auto& of = facts.of;
   course.marks = end();
-  course.opening = {static_cast<uint16_t>(std::min<size_t>(length_, UINT16_MAX)),
-                    static_cast<uint8_t>(of[policy::kTtl]), static_cast<uint8_t>(of[policy::kDscp]),
-                    static_cast<uint8_t>(of[policy::kFlags] | of[policy::kIcmpType] >> 8),
-                    static_cast<uint8_t>(of[policy::kNextHeader])};
-  trail_ = every_packet() ? 0 : judge_.trail_or_end();
+  course.opening = Sighting<Key>::opening_of(facts);
+  trail_ = every_packet() ? 0 : filter_.judge_.trail_or_end();
   plan_.change = Change::kInsert;
   plan_.course = course;
   plan_.timeout = timeout_for(course, verdict.timeout);
@@ -143,7 +143,7 @@ void Passage<Key>::open() {
 template <class Key>
 uint32_t Passage<Key>::choose_victim() {
   constexpr uint64_t kStride = 2654435761;  // a prime
-  bool is_tcp = message_.role == Role::kSegment;
+  bool is_tcp = packet_.message.role == Role::kSegment;
   for (int tries = is_tcp ? 64 : 2; tries > 0; tries--) {
     uint32_t slot = filter_.victim_ = (filter_.victim_ + kStride) % table_.capacity();
     auto entry = table_.at(slot);
@@ -156,8 +156,8 @@ uint32_t Passage<Key>::choose_victim() {
 
 template <class Key>
 Millis Passage<Key>::timeout_for(const Course& course, uint32_t rule_seconds) const {
-  const Settings& settings = regime_.settings;
-  uint8_t protocol = flow_.key.protocol();
+  const Settings& settings = packet_.regime.settings;
+  uint8_t protocol = packet_.flow().key.protocol();
   Millis usual = rule_seconds != 0 ? rule_seconds * 1000 : timeout_of(protocol, {}, settings.timeouts);
   if (protocol == Key::kIcmp) return usual;
   if (protocol != ip::kTcp) return course.answered() ? usual : std::min(usual, settings.unanswered);
@@ -167,7 +167,7 @@ Millis Passage<Key>::timeout_for(const Course& course, uint32_t rule_seconds) co
 
 template <class Key>
 policy::Verdict Passage<Key>::put_to_rules(policy::Facts& facts) {
-  policy::Verdict verdict = judge_.judge(facts);
+  policy::Verdict verdict = filter_.judge_.judge(facts);
   if (!accepts(verdict)) refuse(verdict);
   return verdict;
 }
@@ -187,75 +187,23 @@ void Passage<Key>::refuse_as_invalid(Drop reason) {
 template <class Key>
 void Passage<Key>::refuse(const policy::Verdict& verdict) {
   bool rejects = verdict.action == policy::Action::kReject;
-  bool is_reset = message_.role == Role::kSegment && (flow_.tcp_flags & tcp::kRst) != 0;
+  bool is_reset = packet_.message.role == Role::kSegment && (packet_.flow().tcp_flags & tcp::kRst) != 0;
   plan_.drop = rejects ? Drop::kRejected : Drop::kPolicy;
-  plan_.answers = rejects && !is_reset && message_.role != Role::kError && judge_.may_answer();
+  plan_.answers = rejects && !is_reset && packet_.message.role != Role::kError && filter_.judge_.may_answer();
   plan_.rejection = verdict.rejection;
 }
 
 template <class Key>
-void Passage<Key>::read_key(policy::Facts& facts, const Key& key, Direction direction) const {
-  auto& of = facts.of;
-  if constexpr (kIpv6) {
-    of[policy::kVersion] = 1;
-    of[policy::kSource] = regime_.program.classifier(true).rank(key.source().value());
-    of[policy::kDestination] = regime_.program.classifier(true).rank(key.destination().value());
-  } else {
-    of[policy::kSource] = key.source().value();
-    of[policy::kDestination] = key.destination().value();
-  }
-  of[policy::kProtocol] = key.protocol();
-  of[policy::kSourcePort] = key.source_port().value();
-  of[policy::kDestinationPort] = key.destination_port().value();
-  of[policy::kDirection] = index(direction);
-  of[policy::kVlan] = filter_.vlans_ != nullptr ? flow_.key.rest >> kVlansAt & 0xfff
-                                                : regime_.settings.vlans[index(direction)];
-}
-
-template <class Key>
 policy::Facts Passage<Key>::facts_of_packet(Standing standing, policy::Way way) const {
-  using Address = typename Key::Address;
-  const uint8_t* header = work_.ip;
-  const uint8_t* transport = header + flow_.transport;
   policy::Facts facts;
-  auto& of = facts.of;
-  if (message_.role <= Role::kDatagram) {
-    read_key(facts, flow_.key, direction_);
-    if (message_.role == Role::kSegment) of[policy::kFlags] = flow_.tcp_flags;
-    // The other version's ICMP is tracked as any protocol with no ports is.
-    bool typed =
-        flow_.key.protocol() == (kIpv6 ? ip::kIcmp : ip6::kIcmp) && length_ >= flow_.transport + size_t{2};
-    if (typed) of[policy::kIcmpType] = load<Be16>(transport).value();
-  } else {
-    // An error's key is that of the packet which it quotes.
-    const uint8_t* source = header + (kIpv6 ? ip6::kSource : ip::kSource);
-    read_key(facts,
-             Key::of(load<Address>(source), {}, load<Address>(source + sizeof(Address)), {}, Key::kIcmp),
-             direction_);
-    of[policy::kIcmpType] = load<Be16>(transport).value();
-  }
-  of[policy::kState] = standing;
-  of[policy::kWay] = way;
-  of[policy::kLength] = length_;
-  of[policy::kTtl] = header[kIpv6 ? ip6::kHopLimit : ip::kTtl];
-  of[policy::kDscp] = kIpv6 ? load<Be16>(header).value() >> 6 & 63 : header[1] >> 2;
-  if constexpr (kIpv6) of[policy::kNextHeader] = header[ip6::kNextHeader];
+  packet_.describe(facts, standing, way);
   return facts;
 }
 
 template <class Key>
 policy::Verdict Passage<Key>::review(const Course& course) {
-  const Opening& opening = course.opening;
-  policy::Facts facts;
-  read_key(facts, oriented(entry_->flow, course.origin()), course.origin());
-  auto& of = facts.of;
-  of[policy::kFlags] = opening.detail;
-  of[policy::kIcmpType] = opening.detail << 8;
-  of[policy::kLength] = opening.length;
-  of[policy::kTtl] = opening.ttl;
-  of[policy::kDscp] = opening.dscp;
-  of[policy::kNextHeader] = opening.next_header;
-  return judge_.review(facts);
+  policy::Facts facts = packet_.first_packet(course);
+  return filter_.judge_.review(facts);
 }
 
 // The common packet takes one byte.
@@ -279,17 +227,19 @@ void Passage<Key>::log_plan() {
 template <class Key>
 Drop Passage<Key>::carry_out() {
   if (plan_.answers) {
-    edge::Datagram answer = rejection_of({work_.ip, length_}, flow_.key.protocol(), plan_.rejection);
+    edge::Datagram answer =
+        rejection_of({packet_.work.ip, packet_.length()}, packet_.flow().key.protocol(), plan_.rejection);
     if (!answer.empty())
-      filter_.answers.push_back({static_cast<size_t>(&work_ - filter_.batch_), std::move(answer)});
+      filter_.answers.push_back({static_cast<size_t>(&packet_.work - filter_.batch_), std::move(answer)});
   }
   if (plan_.change == Change::kInsert) {
     if (auto displaced = entry_ ? entry_ : table_.at(plan_.victim)) table_.erase(displaced);
     filter_.evictions += plan_.victim != kNoVictim ? 1 : 0;
-    Connection<Key> connection{oriented(flow_.key, direction_), plan_.course, 0, {trail_, trail_}, {}};
+    Connection<Key> connection{
+        oriented(packet_.flow().key, packet_.direction), plan_.course, 0, {trail_, trail_}, {}};
     if (!replaying()) connection.era = filter_.era_;
-    if (message_.role == Role::kSegment && segment().has(tcp::kSyn))
-      connection.windows.open(end(), segment());
+    if (packet_.message.role == Role::kSegment && packet_.segment().has(tcp::kSyn))
+      connection.windows.open(end(), packet_.segment());
     return table_.insert(connection, plan_.timeout) ? Drop::kNone : Drop::kTableFull;
   }
   if (!entry_) return plan_.drop;

@@ -59,10 +59,11 @@ bool Classifier::terms_hold(uint32_t rule, Facts& facts) const {
     const Term& term = terms_[at];
     // Such terms come last, so they are reached only if they decide.
     if (term.field >= kLength) facts.fickle = true;
-    bool found = false;
+    uint32_t value = facts.of[term.field] & term.mask;
+    bool found = value >= term.range.first && value <= term.range.last;
     for (uint32_t i = term.sets.first; i < term.sets.last && !found; i++) {
       uint32_t set = term_sets_[i];
-      found = (rulers_.find(sets_[set], facts.of[term.field] & term.mask) % 2 == 0) == sets_with_zero_[set];
+      found = (rulers_.find(sets_[set], value) % 2 == 0) == sets_with_zero_[set];
     }
     if (found == term.negated) return false;
   }
@@ -78,6 +79,33 @@ uint32_t Classifier::find(uint32_t chain, uint32_t from, Facts& facts, uint64_t&
   uint32_t rule = search.run(chain);
   tried += search.tried;
   return rule;
+}
+
+void Classifier::prefetch(uint32_t chain, std::span<const Facts> packets) const {
+  constexpr size_t kAtOnce = 32;
+  if (packets.size() > kAtOnce) packets = packets.first(kAtOnce);
+  std::array<uint32_t, kAtOnce> numbers, found;
+  std::span<uint32_t> places(found.data(), packets.size());
+  // A node with a short ruler has so little below it that this stays in the cache.
+  for (uint32_t tree = roots_[chain]; tree >= kIsNode && nodes_[tree - kIsNode].ruler.depth > 2;) {
+    const Node& node = nodes_[tree - kIsNode];
+    for (size_t i = 0; i < packets.size(); i++) numbers[i] = packets[i].of[node.field];
+    rulers_.find(node.ruler, numbers, places);
+    for (uint32_t place : places) __builtin_prefetch(&children_[node.children + place]);
+    for (uint32_t& place : places) {
+      place = children_[node.children + place];
+      place < kIsNode ? __builtin_prefetch(&leaves_[place]) : __builtin_prefetch(&nodes_[place - kIsNode]);
+    }
+    for (uint32_t place : places) {
+      // No branch depends on a leaf's length: what follows a short one is fetched in vain.
+      size_t leaf = place < kIsNode ? place : 0;
+      for (size_t i = 0; i < 3; i++) {
+        size_t rule = leaves_[std::min(leaf + i, leaves_.size() - 1)] / 2;
+        __builtin_prefetch(&boxes_[std::min(rule, boxes_.size() - 1)]);
+      }
+    }
+    tree = node.rest;
+  }
 }
 
 size_t Classifier::memory() const {

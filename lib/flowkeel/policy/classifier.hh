@@ -9,6 +9,8 @@
 #include <flowkeel/policy/policy.hh>
 #include <flowkeel/policy/rulers.hh>
 
+#include <span>
+
 namespace flowkeel::policy {
 
 // What rules can ask about one packet.
@@ -16,6 +18,8 @@ struct Facts {
   std::array<uint32_t, kFields> of{};
   // Set by a search whose result may rest on a field from kLength on.
   bool fickle = false;
+  // The first rule that matches in the first stage, if Program::forecast() has found it.
+  std::optional<uint32_t> forecast = std::nullopt;
 };
 
 class Classifier {
@@ -33,6 +37,8 @@ class Classifier {
   uint32_t find(uint32_t chain, uint32_t from, Facts& facts) const;
   // The same, and adds to `tried` the number of nodes and rules that were looked at.
   uint32_t find(uint32_t chain, uint32_t from, Facts& facts, uint64_t& tried) const;
+  // Starts to fetch what find() will need for each packet.
+  void prefetch(uint32_t chain, std::span<const Facts> packets) const;
   size_t memory() const;
 
  private:
@@ -54,7 +60,8 @@ class Classifier {
     Field field;
     bool negated;
     uint32_t mask;
-    Range<uint32_t> sets;  // in term_sets_, with `last` one beyond
+    Range<uint32_t> range;  // it holds for these values; none if they are the wrong way round
+    Range<uint32_t> sets;   // and for those of these term_sets_, with `last` one beyond
   };
 
   struct Node {

@@ -3,6 +3,8 @@
 
 #include <flowkeel/policy/classifier.hh>
 
+#include <utility>
+
 namespace flowkeel::policy {
 
 struct Verdict {
@@ -26,6 +28,12 @@ class Program {
   uint32_t rules() const { return steps_.size(); }
   uint32_t steps() const { return steps_.size() + stages_.size(); }
   const Classifier& classifier(bool ipv6) const { return ipv6 ? ipv6_ : ipv4_; }
+
+  // Whether forecast() is worth its while.
+  bool is_large() const { return steps_.size() > 512; }
+  // Takes the first step of judge() for many packets of one IP version, and calls `expect(rule)` with each rule found.
+  template <class Expect>
+  void forecast(std::span<Facts> packets, Expect expect) const;
 
   // Takes a packet through every stage. Calls `witness.took(step)` for each that applies, and
   // `witness.within(limit, action)` to ask whether the packet is within one of limits().
@@ -68,7 +76,9 @@ class Program {
 template <class Witness>
 const Program::Step* Program::run(const Classifier& classifier, uint32_t chain, Facts& facts,
                                   Witness& witness) const {
-  for (uint32_t rule = 0; (rule = classifier.find(chain, rule, facts)) != Classifier::kNoRule; rule++) {
+  uint32_t rule =
+      facts.forecast ? *std::exchange(facts.forecast, std::nullopt) : classifier.find(chain, 0, facts);
+  for (; rule != Classifier::kNoRule; rule = classifier.find(chain, rule + 1, facts)) {
     const Step& step = steps_[rule];
     bool holds = true;
     for (uint32_t i = 0; i < step.limits && holds; i++) {
@@ -89,6 +99,20 @@ const Program::Step* Program::run(const Classifier& classifier, uint32_t chain, 
     }
   }
   return nullptr;
+}
+
+template <class Expect>
+void Program::forecast(std::span<Facts> packets, Expect expect) const {
+  if (packets.empty()) return;
+  const Classifier& searched = classifier(packets[0].of[kVersion] != 0);
+  searched.prefetch(stages_[0].chain, packets);
+  for (Facts& facts : packets) {
+    facts.of[kMark] = 0;
+    uint32_t rule = facts.forecast.emplace(searched.find(stages_[0].chain, 0, facts));
+    if (rule == Classifier::kNoRule) continue;
+    __builtin_prefetch(&steps_[rule]);
+    expect(rule);
+  }
 }
 
 template <class Witness>

@@ -67,12 +67,16 @@ class RuleCompiler {
   void add_term(Field field, bool negated, uint32_t mask, const Ranges<uint32_t>& own,
                 std::span<const uint32_t> sets) {
     auto first = static_cast<uint32_t>(out_.term_sets_.size());
-    if (!own.empty()) out_.term_sets_.push_back(add_set(own));
+    if (own.size() > 1) out_.term_sets_.push_back(add_set(own));
     for (uint32_t set : sets) {
       if (set_rulers_[set] == kNone) set_rulers_[set] = add_set(sets_[set]);
       out_.term_sets_.push_back(set_rulers_[set]);
     }
-    out_.terms_.push_back({field, negated, mask, {first, static_cast<uint32_t>(out_.term_sets_.size())}});
+    out_.terms_.push_back({field,
+                           negated,
+                           mask,
+                           own.size() == 1 ? own[0] : Range<uint32_t>{1, 0},
+                           {first, static_cast<uint32_t>(out_.term_sets_.size())}});
   }
 
   // Returns the values for which the match may hold. If that is not all there is to say, it adds a term.

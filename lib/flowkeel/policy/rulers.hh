@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <span>
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -45,6 +46,18 @@ class Rulers {
       at = at * kWidth + lines_[ruler.levels[level] + at].count_below(biased(number));
     }
     return at;
+  }
+
+  // The same for many numbers, a level at a time, so that their cache misses overlap.
+  void find(const Ruler& ruler, std::span<const uint32_t> numbers, std::span<uint32_t> places) const {
+    std::ranges::fill(places, 0);
+    for (uint32_t level = ruler.depth; level-- > 0;) {
+      const Line* lines = &lines_[ruler.levels[level]];
+      for (size_t i = 0; i < places.size(); i++) {
+        places[i] = places[i] * kWidth + lines[places[i]].count_below(biased(numbers[i]));
+        if (level > 0) __builtin_prefetch(&lines_[ruler.levels[level - 1] + places[i]]);
+      }
+    }
   }
 
   size_t memory() const { return lines_.size() * sizeof(Line); }
