@@ -40,16 +40,20 @@ void ConnectionFilter::forecast(const Connections<Key>& table, Direction directi
 // As for_each_flow() does, with keys that are completed before they are hashed.
 template <class Key>
 void ConnectionFilter::run(Connections<Key>& table, Direction direction, std::span<Work> part) {
+  if (table.capacity() == 0) [[unlikely]] {
+    for (Work& work : part) work.drop = Drop::kUnsupported;
+    return;
+  }
   std::array<Message, kBatch> messages;
   for (Work& work : part) {
     BasicFlow<Key>& flow = work.flow_of<Key>();
     work.output = index(direction);
     work.drop = parse_flow({work.ip, work.size}, flow);
-    if (work.drop == Drop::kNone && table.capacity() == 0) work.drop = Drop::kUnsupported;
-    if (work.drop != Drop::kNone) [[unlikely]]
-      continue;
     Message& message = messages[&work - part.data()];
-    if (flow.kind == Flow::kTcp) {
+    if (work.drop != Drop::kNone) [[unlikely]] {
+      if (!is_broken_error({work.ip, work.size})) continue;
+      message = {Role::kStray, false, std::exchange(work.drop, Drop::kNone)};
+    } else if (flow.kind == Flow::kTcp) {
       message.role = Role::kSegment;
     } else if (flow.kind == Flow::kIcmpError || flow.key.protocol() == Key::kIcmp) [[unlikely]] {
       message = read_message({work.ip, work.size}, flow);
@@ -58,7 +62,6 @@ void ConnectionFilter::run(Connections<Key>& table, Direction direction, std::sp
     work.hash = table.hash_of(oriented(flow.key, direction));
     table.prefetch_bucket(work.hash);
   }
-  if (table.capacity() == 0) return;
   for (Work& work : part) table.prefetch_entry(work.hash);
   if (std::exchange(openings_, 0) > 1 && judge_.regime()->program.is_large() && !replaying()) {
     forecast(table, direction, part, messages.data());

@@ -50,4 +50,17 @@ Message read_message(Bytes packet, Flow6& flow) {
   return {local ? Role::kLinkLocal : Role::kStray, true};
 }
 
+bool is_broken_error(Bytes packet) {
+  if (check_ip_lengths(packet) != Drop::kNone) return false;
+  packet = packet.first(ip_length(packet.data()));
+  if (!is_ipv6(packet)) {
+    return packet[ip::kProtocol] == ip::kIcmp && !ip::is_fragment(packet.data()) &&
+           packet.size() >= ip::header_size(packet.data()) + icmp::kSize;
+  }
+  ip6::Layers layers;
+  return ip6::walk(packet, layers) == Drop::kNone && layers.protocol == ip6::kIcmp &&
+         layers.fragment_field == 0 && !layers.source_routed &&
+         packet.size() >= layers.transport + icmp::kSize;
+}
+
 }  // namespace flowkeel::firewall

@@ -19,10 +19,15 @@ struct Message {
   Role role = Role::kDatagram;
   // It is neither a ping nor an error about delivery. Unless the rules judge every packet, they judge each of these.
   bool exotic = false;
+  Drop fault = Drop::kPolicy;  // of a stray one
 };
 
 // For an ICMP message that parse_flow() has accepted. Gives it the key of the connection that it would belong to.
 Message read_message(Bytes packet, Flow& flow);
 Message read_message(Bytes packet, Flow6& flow);
+
+// For a packet that parse_flow() has refused: whether it is an ICMP error, and only its checksum or what it quotes is
+// at fault.
+bool is_broken_error(Bytes packet);
 
 }  // namespace flowkeel::firewall

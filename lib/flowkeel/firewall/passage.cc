@@ -15,7 +15,7 @@ void Passage<Key>::make_plan() {
   Role role = packet_.message.role;
   if (packet_.message.exotic && !every_packet()) return void(rules_accept(policy::kNew, policy::kOriginal));
   if (role == Role::kLinkLocal) return void(rules_accept(policy::kUntracked, policy::kNoWay));
-  if (role == Role::kStray) return refuse_as_invalid(Drop::kPolicy);
+  if (role == Role::kStray) return refuse_as_invalid(packet_.message.fault);
   if (!entry_) return open();
   if (entry_->era != filter_.era_ && !refresh()) return;
 

@@ -40,6 +40,8 @@ TEST(Tracking, StatesAreThoseOfLinux) {
   const std::tuple<Direction, Buffer, const char*> steps[] = {
       {kIn, error_packet(kRouter, query), "invalid"},
       {kOut, query, "new original"},
+      {kIn, error_packet(kRouter, query, 20), "invalid"},
+      {kIn, error_packet(kServer6.host, udp_packet(kClient6, kServer6), 30), "invalid"},
       {kIn, error_packet(kRouter, query), "related reply"},
       {kIn, icmp(kIn, icmp::kRedirect, query), "related reply"},
       {kOut, query, "new original"},
@@ -120,6 +122,36 @@ TEST(Counters, AConnectionCountsForTheRulesThatLetItInAndUnchangedRulesKeepTheir
   uint32_t rule = 0;
   for (uint64_t packets : {3, 3, 3, 0, 0}) EXPECT_EQ(rig.packets_of(++rule), packets) << rule;
   EXPECT_EQ(rig.current.regime()->total(0).second, 3 * 40 + 1100);
+}
+
+// A batch of new connections takes another way through a large policy than one packet does.
+TEST(Counters, ABatchIsJudgedAsItsPacketsWouldBeSingly) {
+  std::string rules =
+      "option every-packet\nmark 1 udp ttl 64 from port 0-9\ndrop marked 1\naccept state established\n";
+  for (int port = 0; port < 1000; port++) {
+    rules += (port % 3 == 0 ? "drop" : "accept") + std::string(" protocol 6,17 to port ") +
+             std::to_string(port) + "\n";
+  }
+  FirewallRig singly(rules), batched(rules);
+  Random random(5);
+  for (int round = 0; round < 100; round++) {
+    Direction way = round % 4 == 3 ? kIn : kOut;
+    std::array<Buffer, kBatch> packets;
+    std::array<Work, kBatch> batch{};
+    for (size_t i = 0; i < kBatch; i++) {
+      uint16_t from = random.below(30), to = random.below(round % 2 == 0 ? 1100 : 30);
+      End ends[] = {{kClient.host, from}, {kServer.host, to}};
+      packets[i] = random.below(8) == 0   ? udp_packet(End6{kClient6.host, from}, End6{kServer6.host, to})
+                   : random.below(2) == 0 ? udp_packet(ends[index(way)], ends[1 - index(way)])
+                                          : tcp_packet(ends[0], ends[1], kSyn);
+      batch[i].ip = packets[i].data();
+      batch[i].size = packets[i].size();
+    }
+    batched.process(way, batch);
+    for (size_t i = 0; i < kBatch; i++) ASSERT_EQ(batch[i].drop, singly.send(way, packets[i])) << round;
+  }
+  EXPECT_EQ(batched.current.regime()->counters(1), singly.current.regime()->counters(1));
+  EXPECT_GT(batched.packets_of(2) * batched.packets_of(3) * batched.packets_of(5), 0);
 }
 
 TEST(Limits, AllowABurstAndThenTheRate) {

@@ -1,0 +1,92 @@
+"""Runs on a lab's host. Takes a JSON list of a method's name and arguments on each line, and prints its result."""
+
+import errno
+import json
+import os
+import socket
+import struct
+import sys
+import threading
+import time
+
+BULK_PORT, CLIENT_PORT = 7100, 7101
+BLOCK = bytes(range(251)) * 256
+
+
+class Peer:
+    def __init__(self):
+        self.moved, self.fault, self.stopping = 0, None, False
+
+    def _run(self, work):
+        def guarded():
+            try:
+                work()
+            except (OSError, ValueError) as error:
+                self.fault = repr(error)
+
+        self.thread = threading.Thread(target=guarded, daemon=True)
+        self.thread.start()
+
+    def sink(self):
+        listener = socket.create_server(("", BULK_PORT))
+
+        def receive():
+            with listener, listener.accept()[0] as connection, connection.makefile("rb") as stream:
+                while block := stream.read(len(BLOCK)):
+                    if block != BLOCK:
+                        raise ValueError("the data were damaged")
+                    self.moved += len(block)
+
+        self._run(receive)
+
+    def source(self, server):
+        self.connection = socket.create_connection((server, BULK_PORT), 60, ("", CLIENT_PORT))
+
+        def send():
+            with self.connection:
+                while not self.stopping:
+                    self.connection.sendall(BLOCK)
+                    self.moved += len(BLOCK)
+                    time.sleep(0.002)  # Leaves the routers some of a small machine.
+
+        self._run(send)
+
+    def progress(self):
+        return self.moved, self.fault
+
+    def finish(self):
+        self.stopping = True
+        self.thread.join(60)
+        return self.progress()
+
+    def forge(self, server, count):
+        """Segments on the transfer's ports. Their numbers are random, so all but a few in a million are far out."""
+        with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP) as raw:
+            for _ in range(count):
+                header = struct.pack("!HH8sBBH4x", CLIENT_PORT, BULK_PORT, os.urandom(8), 0x50, 0x10, 1000)
+                raw.sendto(header + b"forged", (server, 0))
+
+    def knock(self, protocol, host, port):
+        """The error with which a connection or a datagram is refused."""
+        with socket.socket(type=socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM) as probe:
+            probe.settimeout(2)
+            try:
+                probe.connect((host, port))
+                probe.send(b"?")
+                probe.recv(1)
+            except OSError as error:
+                return errno.errorcode.get(error.errno, "silence")
+        return "answered"
+
+    def burst(self, server, count):
+        with socket.socket(type=socket.SOCK_DGRAM) as sender:
+            for number in range(count):
+                sender.sendto(b"!", (server, 20_000 + number))
+                time.sleep(0.0002)
+
+
+if __name__ == "__main__":
+    peer = Peer()
+    for line in sys.stdin:
+        name, *arguments = json.loads(line)
+        print(json.dumps(getattr(peer, name)(*arguments)), flush=True)
