@@ -132,12 +132,12 @@ class _Iptables(_Writer):
         if protocol == "icmp":
             kind = self.any("128", "echo-reply", "1/1", "time-exceeded", "no-route", "neighbour-solicitation")
             return f"-p ipv6-icmp -m icmp6 {self.no()}--icmpv6-type {kind}"
+        service = self.any("domain", "1024:")
         several = ",".join([self.ports(":"), *map(str, self.some(_PORTS))])
         choices = [
             "",
             f"{self.no()}--dport {self.ports(':')}",
-            f"-m {protocol} {self.no()}--sport {self.ports(':')} "
-            f"{self.no()}--dport {self.any('domain', '1024:')}",
+            f"-m {protocol} {self.no()}--sport {self.ports(':')} {self.no()}--dport {service}",
             f"-m multiport {self.no()}{self.any('--sports', '--dports', '--ports')} {several}",
         ]
         if protocol == "tcp":

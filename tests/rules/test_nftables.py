@@ -61,12 +61,13 @@ def test_what_cannot_be_honoured_is_reported_with_its_line():
         "limit rate over 1 mbytes/second drop": "byte-limit",
         "quota over 1 mbytes drop": "quota",
         "meter m { ip saddr limit rate over 1/second } drop": "meter",
+        "add @seen { ip saddr limit rate over 1/second } drop": "set",
         "tcp dport 1 jump { drop; }": "inline-chain",
         "udp dport 1 log drop": "log",
         "udp dport 2 ct mark set 1 accept": "ct-mark-set",
         "udp dport 3 reject with icmpv6 policy-fail": "reject-kind",
     }
-    text = table(*rules)
+    text = table(*rules).replace("{", "{ set seen { type ipv4_addr; flags dynamic; };", 1)
     assert findings(text) == list(enumerate(rules.values(), 4))
     assert policy(text, waive=list(rules.values())) == [
         "drop udp to any port 1",

@@ -1,5 +1,6 @@
 """What each of iptables' matches asks of a packet."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -128,6 +129,8 @@ def network(text: str, end: str, version: int) -> Condition | Gap:
     field = address_field(end, version)
     top = highest(field)
     host, slash, length = text.partition("/")
+    if re.fullmatch(r"([\w-]+\.)*[A-Za-z][\w-]*", host):
+        return Gap("hostname", f"the host name {host}", advice="names are not looked up; give its addresses")
     if not slash:
         mask = top
     elif length.isdecimal():

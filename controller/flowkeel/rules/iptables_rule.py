@@ -51,17 +51,18 @@ def read_rule(
     modules: list[_Module] = []
     target_options: list[Option] = []
     for option in _options(words):
+        target = core["-j"].value if "-j" in core and core["-j"].value not in table.chains else None
         if option.name in _CORE:
             option.require(_CORE[option.name], negatable=option.name not in ("-m", "-j", "-g", "-c"))
             if option.name == "-m":
                 modules.append(_Module(matches.module_name(option.value)))
             elif core.setdefault("-j" if option.name == "-g" else option.name, option) is not option:
                 raise ValueError(f"{option.name} is given twice")
-        elif "-j" in core and takes_option(core["-j"].value, option.name):
+        elif target and takes_option(target, option.name):
             target_options.append(option)
         elif owner := _owner(option, modules, _protocol(core)):
             owner.options.append(option)
-        elif "-j" in core and takes_option(core["-j"].value, option.name) is None:
+        elif target and takes_option(target, option.name) is None:
             target_options.append(option)
         elif owner := _unknown_owner(modules, _protocol(core)):
             owner.options.append(option)
@@ -72,8 +73,8 @@ def read_rule(
     context = matches.Context(version, _protocol(core), sets)
     for module in modules:
         steps += matches.read_match(module.name, module.options, context)
-    if target := core.get("-j"):
-        steps += read_target(target, target_options, context, table)
+    if "-j" in core:
+        steps += read_target(core["-j"], target_options, context, table)
     sources, destinations = (
         _hosts(core.get("-s"), "source", version),
         _hosts(core.get("-d"), "destination", version),

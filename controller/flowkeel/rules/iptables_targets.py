@@ -16,10 +16,6 @@ _OPTIONS = {
 _NAT = ("MASQUERADE", "SNAT", "DNAT", "REDIRECT", "NETMAP", "SNPT", "DNPT")
 _NAT_OPTIONS = ("--to-source", "--to-destination", "--to")
 _LOGS = ("LOG", "NFLOG", "ULOG")
-_OTHERS = (
-    "AUDIT CHECKSUM CLASSIFY CLUSTERIP CONNMARK CONNSECMARK CT DSCP ECN HL HMARK IDLETIMER LED NFQUEUE "
-    "NOTRACK QUEUE RATEEST SECMARK SET SYNPROXY TARPIT TCPMSS TCPOPTSTRIP TEE TOS TPROXY TRACE TTL"
-)
 _REJECTS4 = {
     "net-unreachable": "icmp-net-unreachable net-unreach",
     "host-unreachable": "icmp-host-unreachable host-unreach",
@@ -49,9 +45,7 @@ def takes_option(target: str, option: str) -> bool | None:
         return option in _OPTIONS[name]
     if name in _NAT and option in _NAT_OPTIONS:
         return True
-    if option in _MATCH_OPTIONS:
-        return False
-    return None if name in (*_NAT, *_LOGS, *_OTHERS.split()) else False
+    return False if option in _MATCH_OPTIONS else None
 
 
 def read_target(target: Option, options: Sequence[Option], context: Context, table: Table) -> list[Step]:
@@ -60,15 +54,15 @@ def read_target(target: Option, options: Sequence[Option], context: Context, tab
         raise ValueError(f"a rule cannot jump to the built-in chain {chain.name}")
     if chain:
         return [Verdict("goto" if target.name == "-g" else "jump", chain.name)]
-    if target.name == "-g" or (takes_option(name, "") is False and name not in _OPTIONS):
-        raise ValueError(f"{target.value} is neither a chain declared before this line nor a known target")
+    if target.name == "-g":
+        raise ValueError(f"no chain {target.value} is declared before this line")
     if name in _LOGS:
         return [NO_LOG]
     if name in _NAT:
         addresses = [" ".join(option.values) for option in options if option.name in _NAT_OPTIONS]
         return [nat_gap(name.lower(), *addresses[:1])]
     if name not in _OPTIONS:
-        return [Gap(name.lower(), f"the target {name}")]
+        return [Gap(name.lower(), f"the target or undeclared chain {target.value}")]
     for option in options:
         option.require(1, negatable=False)
     if len(options) > 1 or (name == "MARK" and not options):

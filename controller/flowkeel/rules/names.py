@@ -162,5 +162,4 @@ def address(text: str, version: int) -> int:
         return int(IPv4Address(text) if version == V4 else IPv6Address(text))
     except ValueError:
         kind = "IPv4" if version == V4 else "IPv6"
-        hint = "; host names are not looked up" if text[-1:].isalpha() and ":" not in text else ""
-        raise ValueError(f"{text!r} is not an {kind} address{hint}") from None
+        raise ValueError(f"{text!r} is not an {kind} address") from None

@@ -41,18 +41,8 @@ _REJECTS = {
     "host-prohibited": "host-prohibited",
     "admin-prohibited": "admin-prohibited",
 }
-# Statements that neither end a rule nor decide a packet's fate.
-_SIDE_EFFECTS = (
-    "mangle",
-    "notrack",
-    "dup",
-    "flow",
-    "set",
-    "map",
-    "ct helper",
-    "ct timeout",
-    "ct expectation",
-)
+# These never end a rule. A statement that adds to a set is not one: its element may carry a limit.
+_SIDE_EFFECTS = ("mangle", "notrack", "dup", "flow", "ct helper", "ct timeout", "ct expectation")
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError)
 
 
