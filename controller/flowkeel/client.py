@@ -113,9 +113,10 @@ class Client:
         query = urlencode({"limit": limit} if chain is None else {"limit": limit, "chain": chain})
         return schema.History.model_validate_json(self._request("GET", f"/history?{query}")).history
 
-    def read(self, chain: str, function: str, handler: str) -> str:
+    def read(self, chain: str, function: str, handler: str, parameter: str = "") -> str:
         """Reads HANDLER, or ELEMENT.HANDLER of an element inside the function, on its active node."""
         path = _chain_path(chain, "functions", function, "handlers", handler)
+        path += f"?{urlencode({'parameter': parameter})}" if parameter else ""
         return schema.HandlerValue.model_validate_json(self._request("GET", path)).value
 
     def flows(self, chain: str, wanted: flow_schema.FlowFilter | None = None) -> Iterator[flow_schema.Flow]:

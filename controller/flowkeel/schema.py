@@ -158,6 +158,10 @@ class FailoverRequest(BaseModel):
     node: str
 
 
+class HandlerQuery(BaseModel):
+    parameter: str = Field(default="", max_length=1024, description="For a handler that takes one.")
+
+
 class HandlerValue(BaseModel):
     node: str
     value: str

@@ -44,6 +44,20 @@ def test_every_setting_reaches_the_graph(edge, checked):
     assert [text for text in expected.split(",") if text.strip() not in graph] == []
 
 
+def test_a_firewall_gets_its_sets_its_settings_and_the_sides_vlans(edge, checked, tmp_path):
+    keys = "sets: {click: hosts}, strict: false, reject_rate: 0, capacity6: 0, timeouts: {unanswered: 3}"
+    (tmp_path / "own.rules").write_text("accept from @click vlan 7\n")
+    (tmp_path / "hosts").write_text("198.18.1.0/25\n")
+    path = edge(("edge.rules", f"own.rules, {keys}"), ("1.254/24", "1.254/24, vlan: 7"))
+    expected = "SET click, STRICT false, REJECT_RATE 0, CAPACITY6 0, UNANSWERED_TIMEOUT 3, INSIDE_VLAN 7"
+    graph = checked(path)
+    assert [text for text in expected.split(", ") if text not in graph] == []
+
+    (tmp_path / "hosts").write_text("198.18.1.0/25\n198.18.1.0/33\n")
+    with pytest.raises(InputError, match=f"{tmp_path}/hosts:2: found '198.18.1.0/33'"):
+        checked(path)
+
+
 def test_two_vlans_share_one_device(edge, checked):
     graph = checked(
         edge(("interface: lan", "interface: t, vlan: 1"), ("interface: wan", "interface: t, vlan: 2"))

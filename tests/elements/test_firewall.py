@@ -57,6 +57,35 @@ def test_segments_must_fit_the_scaled_window_unless_told_otherwise(host, client,
     assert result.drops == {"bad_state": 1} | ({"out_of_window": 2} if strict else {})
 
 
+@pytest.mark.parametrize(
+    ("client", "server", "router", "too_big"),
+    [(CLIENT, SERVER, STRANGER[0], 3), (CLIENT6, SERVER6, "fd00:2::2", 2)],
+)
+def test_errors_pass_while_their_flow_lasts_and_a_rule_says_how_long(host, client, server, router, too_big):
+    def error(about):
+        return IN, icmp(router, client[0], too_big, body=udp(client, about))
+
+    brief, usual, unknown = server, (server[0], 81), (server[0], 82)
+    opening = [step for far in (brief, usual) for step in ((OUT, udp(client, far)), (IN, udp(far, client)))]
+    late = [error(brief), (IN, udp(brief, client)), (IN, udp(usual, client))]
+    steps = [*opening, Wait(6), error(brief), error(unknown), Wait(6), *late]
+    element = "Firewall(RULE accept outbound udp to port 80 timeout 10, RULE accept outbound)"
+    result = host.play(element, steps, "drops")
+    assert result.outputs == by_port([*opening, error(brief), late[-1]])
+    assert result.drops == {"no_flow": 2, "policy": 1}
+
+
+def test_ipv6_is_rejected_with_its_own_messages_and_no_faster_than_allowed(host):
+    element = "Firewall(RULE reject with admin-prohibited udp, RULE reject, REJECT_RATE 20)"
+    datagram, syn = udp(CLIENT6, SERVER6), tcp(CLIENT6, SERVER6, SYN, seq=7)
+    result = host.play(element, [(OUT, datagram), *[(OUT, syn)] * 5], "drops")
+    answers = [
+        icmp(SERVER6[0], CLIENT6[0], 1, body=datagram, code=1),
+        tcp(SERVER6, CLIENT6, RST | ACK, ack=8),
+    ]
+    assert (result.outputs, result.drops) == ([[], answers], {"rejected": 6})
+
+
 def test_sets_come_from_files_and_rules_count_their_connections(host):
     (host.folder / "bad hosts").write_text(f"; listed\r\n{STRANGER[0]}/32 ; why\r\nfd00:2::/32\r\n")
     element = """Firewall(SET bad "bad hosts", RULE drop to @bad name "a \\"list\\"",

@@ -137,6 +137,16 @@ def test_bad_input_exits_with_2(flowkeel, tmp_path, content, options, cause):
     assert (result.returncode, cause in result.stderr) == (2, True)
 
 
+def test_check_takes_the_sets_that_a_chain_file_would_give(flowkeel, tmp_path):
+    (tmp_path / "file").write_text("drop to @bad\naccept\n")
+    (tmp_path / "good list").write_text("198.19.0.0/16\n")
+    (tmp_path / "wrong").write_text("198.19.0.0/16\nnonsense\n")
+    assert "took 2 rules" in flowkeel("rules", "check", "file", "--set", "bad=good list").stdout
+    for option, cause in (("bad=wrong", "wrong:2: found 'nonsense'"), ("a)b=wrong", "expected NAME=FILE")):
+        result = flowkeel("rules", "check", "file", "--set", option)
+        assert (result.returncode, cause in result.stderr) == (2, True)
+
+
 def test_validate_says_that_ipv6_is_dropped(flowkeel, example):
     result = flowkeel("validate", example())
     assert (result.returncode, "all IPv6 is dropped" in result.stdout) == (0, True)
@@ -146,6 +156,11 @@ def test_validate_says_that_ipv6_is_dropped(flowkeel, example):
     ("old", "new", "expected"),
     [
         ("[log, nat]", "nat", ["imported.iptables:19: cannot honour", "imported.yaml:11: to accept"]),
+        (
+            "waive:",
+            "sets: {a: imported.yaml}\n    waive:",
+            ["imported.yaml:11: imported.iptables cannot name"],
+        ),
         (", absent: tun+", "", ["imported.iptables:15: the interface tun+", "imported.yaml:10: under"]),
         ("=198.18.1.128/26", "", ["treat eth1 and eth2 differently"]),
         ("128/26", "129/26", ["imported.yaml:10: functions[0].interfaces.inside"]),

@@ -1,4 +1,4 @@
-"""Runs on a lab's host. Takes a JSON list of a method's name and arguments on each line, and prints its result."""
+"""Runs on a lab's host. Each line of input is a method's name and arguments, in JSON. Prints its result."""
 
 import errno
 import json
@@ -29,6 +29,9 @@ class Peer:
 
     def sink(self):
         listener = socket.create_server(("", BULK_PORT))
+        # A burst must draw no ICMP errors: the kernel limits those, and `knock` needs them.
+        self.silent = socket.socket(type=socket.SOCK_DGRAM)
+        self.silent.bind(("", BULK_PORT))
 
         def receive():
             with listener, listener.accept()[0] as connection, connection.makefile("rb") as stream:
@@ -60,29 +63,31 @@ class Peer:
         return self.progress()
 
     def forge(self, server, count):
-        """Segments on the transfer's ports. Their numbers are random, so all but a few in a million are far out."""
+        """Segments on the transfer's ports. Their numbers are random, so hardly one in a thousand fits."""
         with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP) as raw:
             for _ in range(count):
                 header = struct.pack("!HH8sBBH4x", CLIENT_PORT, BULK_PORT, os.urandom(8), 0x50, 0x10, 1000)
                 raw.sendto(header + b"forged", (server, 0))
 
-    def knock(self, protocol, host, port):
+    def knock(self, protocol, host, port, size=1):
         """The error with which a connection or a datagram is refused."""
-        with socket.socket(type=socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM) as probe:
-            probe.settimeout(2)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        with socket.socket(family, socket.SOCK_STREAM if protocol == "tcp" else socket.SOCK_DGRAM) as probe:
+            probe.settimeout(10)
             try:
                 probe.connect((host, port))
-                probe.send(b"?")
+                probe.send(bytes(size))
                 probe.recv(1)
             except OSError as error:
                 return errno.errorcode.get(error.errno, "silence")
         return "answered"
 
     def burst(self, server, count):
-        with socket.socket(type=socket.SOCK_DGRAM) as sender:
-            for number in range(count):
-                sender.sendto(b"!", (server, 20_000 + number))
-                time.sleep(0.0002)
+        for number in range(count):
+            with socket.socket(type=socket.SOCK_DGRAM) as sender:
+                sender.bind(("", 20_000 + number))
+                sender.sendto(b"!", (server, BULK_PORT))
+            time.sleep(0.0002)
 
 
 if __name__ == "__main__":

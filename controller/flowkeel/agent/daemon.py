@@ -147,7 +147,7 @@ class Agent:
             case "run":
                 return await self._start(request)
             case "read":
-                return await self._router(request).read(request["handler"])
+                return await self._router(request).read(request["handler"], request.get("parameter", ""))
             case "prepare":
                 await self._router(request).prepare(request)
                 return None

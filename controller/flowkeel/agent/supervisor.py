@@ -143,10 +143,10 @@ class Supervisor:
                 return await read(*subject, request["limit"])
         return None
 
-    async def read(self, handler: str) -> str | None:
+    async def read(self, handler: str, parameter: str = "") -> str | None:
         async with self._control() as control:
             try:
-                value = await control.read(handler)
+                value = await control.read(handler, parameter)
             except NotFoundError:
                 return None
         if len(value) > MAX_MESSAGE_BYTES // 6:  # JSON may spend six bytes on one.

@@ -137,6 +137,7 @@ Capacity = Annotated[int, Field(ge=1, le=1 << 26)]
 Parallelism = Annotated[int, Field(ge=1, le=MAX_SHARDS)]
 Seconds = Annotated[int, Field(ge=1, le=30 * 86400)]
 ServiceName = Annotated[str, _matching(r"[A-Za-z0-9_-]{1,32}", "use 1 to 32 letters, digits, '_' or '-'")]
+SetName = Annotated[str, _matching(r"[A-Za-z0-9_.-]{1,255}", "use letters, digits, '_', '.' or '-'")]
 Hexadecimal = Annotated[str, _matching(r"([0-9A-Fa-f]{2})+", "give two hexadecimal digits for each byte")]
 # The element judges the numbers.
 _AMOUNT = r"[0-9.]{1,18} ?(packets|connections|[kMG]?bit|bytes|[kMG]B)"

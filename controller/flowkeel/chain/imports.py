@@ -33,6 +33,8 @@ def import_rules(
         if sources[0].format == "native":
             problems += [locate((*at, key), message) for key, message in _misplaced(function, sources[0])]
             continue
+        if function.sets:
+            problems.append(locate((*at, "sets"), f"{first} cannot name 'sets'; a dump's are in 'ipsets'"))
         try:
             conversion = convert(sources, _settings(chain, function))
         except InputError as error:

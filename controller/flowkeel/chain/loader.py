@@ -105,12 +105,12 @@ def _read_named(path: Path, location: Location, package: bool) -> bytes:
     if package:
         return content
     if (
-        location[-1:] in (("rules",), ("rules6",), ("ipsets",))
+        location[2:] in (("rules",), ("rules6",), ("ipsets",))
         and Source.decode(str(path), content).format != "native"
     ):
         return content
     text = _decode(content, path)
-    if "click" in location and not defines_class(text, "Function"):
+    if location[2:] == ("click",) and not defines_class(text, "Function"):
         raise _invalid(path, [Problem("the file must define 'elementclass Function'", str(path), 1)])
     return text.encode()
 

@@ -1,5 +1,6 @@
 """`flowkeel rules`."""
 
+import re
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowkeel.cli.common import Json, print_json
+from flowkeel.cli.common import ChainName, Json, connect, only_chain, print_json
 from flowkeel.errors import FlowkeelError, InputError, Problem
 
 if TYPE_CHECKING:
@@ -15,7 +16,9 @@ if TYPE_CHECKING:
     from flowkeel.rules.report import Report
     from flowkeel.rules.sources import Source
 
-app = typer.Typer(help="Check and convert firewall rule files.", no_args_is_help=True)
+app = typer.Typer(
+    help="Check and convert firewall rule files, and show what each rule has matched.", no_args_is_help=True
+)
 
 
 class Hook(StrEnum):
@@ -48,6 +51,10 @@ def check(
     outside: Outside = None,
     absent: Absent = None,
     waive: Waive = None,
+    sets: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=FILE", help="Addresses that the rules name as @NAME."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Say what a rule file is, and what is taken from it. Exits with 1 if some of it cannot be honoured."""
@@ -56,7 +63,9 @@ def check(
 
     sources, settings = [*map(Source.read, files)], _settings(hook, inside, outside, absent, waive)
     if len(sources) == 1 and sources[0].format == "native":
-        report = _check_native(sources[0], settings)
+        report = _check_native(sources[0], settings, dict(map(_read_set, sets or ())))
+    elif sets:
+        raise InputError("--set is for rules in Flowkeel's format; give a dump's ipsets as another FILE")
     else:
         conversion = convert(sources, settings)
         report = conversion.report
@@ -110,6 +119,39 @@ def convert_files(
         print(conversion.text, end="")
 
 
+@app.command()
+def counters(
+    chain: ChainName = None,
+    function: Annotated[
+        str | None,
+        typer.Option("--function", "-f", metavar="NAME", help="Only this firewall, or NAME/ELEMENT."),
+    ] = None,
+    used: Annotated[bool, typer.Option("--used", help="Leave out rules that have matched nothing.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the packets and bytes that each rule of a running chain has matched."""
+    from flowkeel.rules.counters import read_counters, table
+
+    client = connect()
+    firewalls = read_counters(client, only_chain(client, chain), function)
+    for firewall in firewalls if used else ():
+        firewall["rules"] = [rule for rule in firewall["rules"] if rule["packets"]]
+    if as_json:
+        print_json({"firewalls": firewalls})
+    else:
+        print("\n".join(table(firewalls)))
+
+
+def _read_set(option: str) -> tuple[str, "Source"]:
+    from flowkeel.rules.sources import Source
+
+    if not (match := re.fullmatch(r"([A-Za-z0-9_.-]+)=(.+)", option)):
+        raise InputError(
+            f"--set: expected NAME=FILE, with letters, digits, '_', '.' or '-' in NAME: {option}"
+        )
+    return match[1], Source.read(Path(match[2]))
+
+
 def _settings(hook: Hook, inside: Inside, outside: Outside, absent: Absent, waive: Waive) -> "Settings":
     from flowkeel.rules.convert import Settings
     from flowkeel.rules.interfaces import Binding
@@ -124,11 +166,13 @@ def _settings(hook: Hook, inside: Inside, outside: Outside, absent: Absent, waiv
     return Settings("input" if hook is Hook.input else "forward", bindings, waivers)
 
 
-def _check_native(source: "Source", settings: "Settings") -> "Report":
+def _check_native(source: "Source", settings: "Settings", sets: dict[str, "Source"]) -> "Report":
     from flowkeel.rules.native import load_policy
     from flowkeel.rules.report import Report
 
-    policy = load_policy(source.name, source.text, lambda line, cause: Problem(cause, source.name, line))
+    policy = load_policy(
+        source.name, source.text, lambda line, cause: Problem(cause, source.name, line), sets
+    )
     report = Report(
         [source.name], policy["format"], policy["prefixes" if policy["format"] == "cidr" else "rules"]
     )

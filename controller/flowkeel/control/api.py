@@ -130,10 +130,13 @@ def create_app(service: Service, operations: Operations, flows: Flows, call: Cal
         return call(operations.undrain(node))
 
     @route("GET", "/chains/<name>/functions/<function>/handlers/<path:handler>")
+    @app.input(schema.HandlerQuery, location="query", arg_name="query")
     @app.output(schema.HandlerValue)
-    def read_handler(name: str, function: str, handler: str) -> schema.HandlerValue:
+    def read_handler(
+        name: str, function: str, handler: str, query: schema.HandlerQuery
+    ) -> schema.HandlerValue:
         """Read a function's handler on its active node"""
-        return call(service.read(name, function, handler))
+        return call(service.read(name, function, handler, query.parameter))
 
     @route("GET", "/chains/<name>/flows")
     @app.input(flow_schema.FlowQuery, location="query", arg_name="query")

@@ -158,9 +158,9 @@ class AgentLink:
         self.configurations.pop(deployment, None)
         self.connection.send("remove", deployment=deployment)
 
-    async def read(self, deployment: str, handler: str) -> str | None:
+    async def read(self, deployment: str, handler: str, parameter: str = "") -> str | None:
         """None if there is no such handler."""
-        value = await self._request("read", deployment=deployment, handler=handler)
+        value = await self._request("read", deployment=deployment, handler=handler, parameter=parameter)
         return None if value is None else str(value)
 
     def on_reply(self, message: Message) -> None:

@@ -92,7 +92,7 @@ class Service:
             log.info("%s: %s", name, kind)
         return runner.status()
 
-    async def read(self, name: str, function: str, handler: str) -> HandlerValue:
+    async def read(self, name: str, function: str, handler: str, parameter: str = "") -> HandlerValue:
         """`handler` is HANDLER, or ELEMENT.HANDLER for an element inside the function."""
         runner = self._fleet.runner(name)
         if function not in runner.machine.policy.functions:
@@ -101,7 +101,7 @@ class Service:
             raise InputError(f"{handler!r} is neither HANDLER nor ELEMENT.HANDLER")
         link = runner.link_to(runner.machine.layout.active(function))
         element = f"{function}/{match['element']}" if match["element"] else function
-        value = await link.read(runner.revision.deployment, f"{element}.{match['handler']}")
+        value = await link.read(runner.revision.deployment, f"{element}.{match['handler']}", parameter)
         if value is None:
             raise NotFoundError(f"{function} has no read handler {handler!r}")
         return HandlerValue(node=link.name, value=value)

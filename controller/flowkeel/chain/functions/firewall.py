@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from flowkeel.chain.fields import Capacity, FilePath, Location, Model, one_or_many
+from flowkeel.chain.fields import Capacity, FilePath, Location, Model, Seconds, SetName, one_or_many
 from flowkeel.chain.functions.base import Builtin, Needs, Rows, Timeouts, keywords
 from flowkeel.rules.interfaces import Binding
 
@@ -34,9 +34,13 @@ class Interfaces(Model):
     absent: Annotated[Words, _bindings("absent")] = ()
 
 
+class FirewallTimeouts(Timeouts):
+    unanswered: Seconds | None = None
+
+
 class Firewall(Builtin):
     ELEMENT = "Firewall"
-    LIVE = frozenset({"rules", *IMPORT_KEYS, "timeouts"})
+    LIVE = frozenset({"rules", *IMPORT_KEYS, "sets", "strict", "reject_rate", "timeouts"})
 
     type: Literal["firewall"]
     rules: FilePath
@@ -45,8 +49,12 @@ class Firewall(Builtin):
     hook: Literal["forward", "input"] = "forward"
     interfaces: Interfaces = Interfaces()
     waive: Words = ()
+    sets: dict[SetName, FilePath] = Field(default_factory=dict, max_length=256)
+    strict: bool | None = None
+    reject_rate: Annotated[int, Field(ge=0, le=10_000_000)] | None = None
     capacity: Capacity | None = None
-    timeouts: Timeouts = Timeouts()
+    capacity6: Annotated[int, Field(ge=0, le=1 << 26)] | None = None
+    timeouts: FirewallTimeouts = FirewallTimeouts()
 
     @property
     def rule_files(self) -> dict[str, str]:
@@ -56,10 +64,17 @@ class Firewall(Builtin):
 
     def arguments(self, bundle: "Bundle") -> Rows:
         rules = f'RULES "{bundle.shipped_path(self.rules)}"'
-        return [[rules, *keywords(CAPACITY=self.capacity)], self.timeouts.arguments()]
+        return [
+            [rules, *keywords(CAPACITY=self.capacity, CAPACITY6=self.capacity6)],
+            *([f'SET {name} "{bundle.shipped_path(path)}"'] for name, path in self.sets.items()),
+            keywords(STRICT=self.strict, REJECT_RATE=self.reject_rate),
+            keywords(INSIDE_VLAN=bundle.chain.inside.vlan, OUTSIDE_VLAN=bundle.chain.outside.vlan),
+            self.timeouts.arguments(),
+        ]
 
     def files(self) -> dict[Location, str]:
-        return {(key,): path for key, path in self.rule_files.items()}
+        found: dict[Location, str] = {(key,): path for key, path in self.rule_files.items()}
+        return found | {("sets", name): path for name, path in self.sets.items()}
 
     def needs(self, chain: "Chain") -> Needs:
         return Needs(reassembly=True)
