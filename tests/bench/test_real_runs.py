@@ -1,4 +1,4 @@
-"""Short real runs of the DPDK measures. They check what was counted, and never how fast."""
+"""Short real runs of the measures. They check what was counted, and never how fast."""
 
 import json
 import os
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from flowkeel.bench import memory, nat, protected, rollback
+from flowkeel.bench import memory, nat, paging, protected, rollback
 from flowkeel.bench.context import Context
 from flowkeel.bench.flows import POOL, capture
 from flowkeel.bench.memif_chain import start_chain
@@ -57,6 +57,13 @@ def test_both_copies_take_memory_for_their_flows(context):
     each = memory.run(context, 50_000)
     assert set(each) == {"head", "replica"}
     assert min(each.values()) > 13  # No mapping is smaller than a 5-tuple.
+
+
+@pytest.mark.failover
+def test_paging_finds_and_deletes_every_flow_beside_live_traffic(context):
+    spells = paging.run(context, 3000)
+    assert set(spells) == {"nothing", "list", "search", "delete"}
+    assert all(spell.gap_ms > 0 for spell in spells.values())
 
 
 def test_the_command_reports_another_graph_and_skips_fastclick(flowkeel, driver, tmp_path):

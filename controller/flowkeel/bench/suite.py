@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from flowkeel.bench import failover, memory, nat, protected, rollback, rules
+from flowkeel.bench import failover, memory, nat, paging, protected, rollback, rules
 from flowkeel.bench.context import Context
 from flowkeel.bench.hardware import Hardware
 from flowkeel.bench.report import Report
@@ -16,6 +16,7 @@ MEASURES: dict[str, Callable[[Context], Iterable[Result]]] = {
     "rollback": rollback.measure,
     "memory": memory.measure,
     "rules": rules.measure,
+    "flows": paging.measure,
     "failover": failover.measure,
 }
 
