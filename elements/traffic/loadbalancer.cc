@@ -14,13 +14,15 @@ using balancer::Prober;
 constexpr uint32_t kUsualIpv6Capacity = 1 << 16;
 // While there is nothing to check, the timer only looks whether a reload has changed that.
 constexpr Millis kIdleTick = 100;
+// A reload builds its tables a few at a time, since forwarding waits meanwhile.
+constexpr size_t kTablesAtOnce = 4;
 
 }  // namespace
 
 LoadBalancer::LoadBalancer()
     : _prober(
           [this](const FlowKey6& key) { return _state.sharding().of_flow(oriented(key, _clients)) == 0; }),
-      _probe_timer([](Timer*, void* self) { static_cast<LoadBalancer*>(self)->probe(); }, this) {}
+      _ticker([](Timer*, void* self) { static_cast<LoadBalancer*>(self)->tick(); }, this) {}
 
 int LoadBalancer::read_settings(Vector<String>& conf, Settings& settings, ErrorHandler* errh) {
   using balancer::Services;
@@ -78,9 +80,22 @@ int LoadBalancer::check_sharding(const Settings& settings, ErrorHandler* errh) c
   return 0;
 }
 
-void LoadBalancer::take_up(Settings& settings) {
-  _prober.set_plan(std::make_shared<const balancer::Plan>(std::move(settings.services), settings.timeouts,
-                                                          _prober.plan().get()));
+// A plan that is still pending gives way.
+void LoadBalancer::take_up(Settings& settings, size_t tables) {
+  std::lock_guard lock(_pending_mutex);
+  _pending = std::make_unique<balancer::Plan>(std::move(settings.services), settings.timeouts);
+  build_pending(tables);
+}
+
+bool LoadBalancer::build_pending(size_t tables) {
+  std::lock_guard lock(_pending_mutex);
+  if (_pending && _pending->build(tables, _prober.plan().get())) _prober.set_plan(std::move(_pending));
+  return _pending != nullptr;
+}
+
+std::string LoadBalancer::reload_status() const {
+  std::lock_guard lock(_pending_mutex);
+  return _pending ? "pending" : "done";
 }
 
 int LoadBalancer::configure(Vector<String>& conf, ErrorHandler* errh) {
@@ -92,7 +107,7 @@ int LoadBalancer::configure(Vector<String>& conf, ErrorHandler* errh) {
   _capacity = settings.capacity;
   _ipv6_capacity = settings.capacity6;
   _rewrites = _sets_destination = _reassembles = true;
-  take_up(settings);
+  take_up(settings, SIZE_MAX);
   _state.declare("probe", *this);
   for (size_t shard = 0; shard < shards; shard++) {
     auto& core = *_cores.emplace_back(std::make_unique<balancer::Balancer>(_prober, _clients));
@@ -117,7 +132,7 @@ int LoadBalancer::reload(const String& text, Element* element, void*, ErrorHandl
         "come or go",
         self._ipv6_capacity, settings.capacity6);
   }
-  self.take_up(settings);
+  self.take_up(settings, kTablesAtOnce);
   return 0;
 }
 
@@ -129,8 +144,8 @@ bool LoadBalancer::allocate(size_t part, uint32_t capacity) {
 
 int LoadBalancer::initialize(ErrorHandler* errh) {
   if (FunctionElement::initialize(errh) < 0) return -1;
-  _probe_timer.initialize(this);
-  _probe_timer.schedule_after_msec(Prober::kTick);
+  _ticker.initialize(this);
+  _ticker.schedule_after_msec(Prober::kTick);
   return 0;
 }
 
@@ -147,8 +162,9 @@ void LoadBalancer::process(size_t part, int port, std::span<Work> batch) {
   }
 }
 
-void LoadBalancer::probe() {
-  _probe_timer.schedule_after_msec(_prober.plan()->has_checks() ? Prober::kTick : kIdleTick);
+void LoadBalancer::tick() {
+  bool busy = build_pending(kTablesAtOnce) || _prober.plan()->has_checks();
+  _ticker.schedule_after_msec(busy ? Prober::kTick : kIdleTick);
   if (!_state.active()) return _prober.forget();
   edge::Datagram packets;
   for (const edge::Datagram& packet : _prober.tick(Timestamp::now_steady().msecval()))
@@ -191,6 +207,7 @@ void LoadBalancer::add_handlers() {
   add_reader<LoadBalancer, &LoadBalancer::backends>("backends");
   add_reader<LoadBalancer, &LoadBalancer::count>("count");
   add_reader<LoadBalancer, &LoadBalancer::memory>("memory");
+  add_reader<LoadBalancer, &LoadBalancer::reload_status>("reload_status");
   add_write_handler("reload", reload, 0, Handler::f_raw);
 }
 

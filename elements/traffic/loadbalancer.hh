@@ -50,6 +50,9 @@ The state is 'up', 'down', 'draining', 'drained' or 'removed'.
 =h reload w
 Takes a whole new configuration, and either switches to it or changes nothing. CLIENTS and the capacities must stay.
 
+=h reload_status r
+'done', or 'pending' for up to 0.3 s after a reload that changed the backends of more than four services.
+
 =h count r
 Connections in the tables, closed ones included.
 
@@ -85,16 +88,19 @@ class LoadBalancer : public FunctionElement, private Input {
 
   int read_settings(Vector<String>& conf, Settings& settings, ErrorHandler* errh);
   int check_sharding(const Settings& settings, ErrorHandler* errh) const;
-  void take_up(Settings& settings);
+  void take_up(Settings& settings, size_t tables);
+  // Switches to the pending plan if so many more tables complete it. True if it is still pending.
+  bool build_pending(size_t tables);
   static int reload(const String& text, Element* element, void*, ErrorHandler* errh);
 
   bool allocate(size_t part, uint32_t capacity) override;
   void process(size_t part, int port, std::span<Work> batch) override;
-  void probe();
+  void tick();
   // Sends probes, which lie end to end in `packets`.
   void run(Bytes packets) override;
 
   std::string backends() const;
+  std::string reload_status() const;
   std::string count() const;
   std::string memory() const;
 
@@ -102,7 +108,9 @@ class LoadBalancer : public FunctionElement, private Input {
   uint32_t _ipv6_capacity = 0;
   balancer::Prober _prober;
   std::vector<std::unique_ptr<balancer::Balancer>> _cores;
-  Timer _probe_timer;
+  mutable std::recursive_mutex _pending_mutex;
+  std::unique_ptr<balancer::Plan> _pending;
+  Timer _ticker;
 };
 
 }  // namespace flowkeel

@@ -90,6 +90,17 @@ def test_a_bad_argument_gives_file_line_and_cause(host, more, cause):
     assert cause in message
 
 
+def test_a_large_reload_is_built_in_steps_and_then_takes_effect_whole(host):
+    services = [f"SERVICE s{n} tcp {PUBLIC}:{n}, BACKEND s{n} {CLIENT[0]}" for n in range(1, 65)]
+    result = host.run(f"""
+        lb :: LoadBalancer({services[0]}); Idle -> lb -> Discard; Idle -> [1]lb[1] -> Discard;
+        Script(writeq lb.reload "{", ".join(services)}", print $(lb.reload_status), print $(lb.backends),
+               label again, wait 0.02, goto again $(eq $(lb.reload_status) pending),
+               print $(lb.backends), stop);""")
+    first, *rest = [f"s{n} {CLIENT[0]}:{n} 1 up 0 -" for n in range(1, 65)]
+    assert [line for line in result.stdout.splitlines() if line] == ["pending", first, first, *rest], result.stderr
+
+
 def test_with_several_shards_the_ports_of_inside_backends_must_be_service_ports(host):
     graph = """node :: RollbackNode(CHAIN c, NODE n, ETHER 02:00:00:00:03:01, IP 198.18.3.1, FUNCTIONS lb,
                                     SHARDS 2, SERVICE_PORTS {});

@@ -42,7 +42,9 @@ struct BalancerRig : Rig {
     load(services);
   }
   void load(const balancer::Services& services) {
-    prober.set_plan(std::make_shared<balancer::Plan>(services, kTimeouts, prober.plan().get()));
+    auto plan = std::make_shared<balancer::Plan>(services, kTimeouts);
+    EXPECT_TRUE(plan->build(SIZE_MAX, prober.plan().get()));
+    prober.set_plan(plan);
   }
 
   void process(Direction direction, std::span<Work> batch) override { core.process(direction, batch); }

@@ -2,30 +2,33 @@
 
 namespace flowkeel::balancer {
 
-Plan::Plan(Services services, const Timeouts& timeouts, const Plan* earlier)
+Plan::Plan(Services services, const Timeouts& timeouts)
     : services_(std::move(services.list)), timeouts_(timeouts) {
   for (const Service& service : services_) {
     const auto& [address, port] = service.endpoint;
-    by_destination_[FlowKey6::of({}, {}, address, port, service.protocol)] = tables_.size();
-    tables_.push_back(table_for(service, earlier));
+    by_destination_[FlowKey6::of({}, {}, address, port, service.protocol)] = &service - services_.data();
     addresses_.insert(address);
     if (service.check.kind != Check::Kind::kNone) probe_sources_.insert(service.check.source);
     for (const Backend& backend : service.backends) members_.insert(service.member(backend.endpoint));
   }
 }
 
-std::shared_ptr<const Maglev> Plan::table_for(const Service& service, const Plan* earlier) const {
-  std::vector<Maglev::Member> members;
-  members.reserve(service.backends.size());
-  for (const auto& [endpoint, weight] : service.backends)
-    members.push_back({hash_key(endpoint.address, endpoint.port.value()), weight});
-  for (const Plan* plan : {this, earlier}) {
-    if (plan == nullptr) continue;
-    for (const auto& table : plan->tables_) {
-      if (table->members() == members) return table;
-    }
+std::shared_ptr<const Maglev> Plan::table_of(const std::vector<Maglev::Member>& members) const {
+  auto found = std::ranges::find(tables_, members, &Maglev::members);
+  return found == tables_.end() ? nullptr : *found;
+}
+
+bool Plan::build(size_t most, const Plan* earlier) {
+  while (tables_.size() < services_.size()) {
+    std::vector<Maglev::Member> members;
+    for (const auto& [endpoint, weight] : services_[tables_.size()].backends)
+      members.push_back({hash_key(endpoint.address, endpoint.port.value()), weight});
+    std::shared_ptr<const Maglev> table = table_of(members);
+    if (!table && earlier != nullptr) table = earlier->table_of(members);
+    if (!table && most-- == 0) return false;
+    tables_.push_back(table ? table : std::make_shared<const Maglev>(std::move(members)));
   }
-  return std::make_shared<const Maglev>(std::move(members));
+  return true;
 }
 
 const Service* Plan::service_for(const FlowKey6& flow) const {

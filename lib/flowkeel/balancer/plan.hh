@@ -1,4 +1,4 @@
-// A balancer's configuration, ready for packets. It never changes: a reload makes another.
+// A balancer's configuration, ready for packets. Once built it never changes: a reload makes another.
 #pragma once
 
 #include <flowkeel/balancer/maglev.hh>
@@ -18,8 +18,11 @@ struct PlainHash {
 
 class Plan {
  public:
-  // Services with the same backends share a table, also with the `earlier` plan, so a reload builds few.
-  Plan(Services services, const Timeouts& timeouts, const Plan* earlier = nullptr);
+  Plan(Services services, const Timeouts& timeouts);
+
+  // Builds at most so many more of the services' tables, which take about a millisecond each. True once all are
+  // there, and the plan may be used. Services with the same backends share one, also with the `earlier` plan.
+  bool build(size_t most, const Plan* earlier);
 
   const std::vector<Service>& services() const { return services_; }
   const Timeouts& timeouts() const { return timeouts_; }
@@ -41,7 +44,7 @@ class Plan {
   }
 
  private:
-  std::shared_ptr<const Maglev> table_for(const Service& service, const Plan* earlier) const;
+  std::shared_ptr<const Maglev> table_of(const std::vector<Maglev::Member>& members) const;
 
   std::vector<Service> services_;
   Timeouts timeouts_;
