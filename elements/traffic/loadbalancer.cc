@@ -17,6 +17,16 @@ constexpr Millis kIdleTick = 100;
 // A reload builds its tables a few at a time, since forwarding waits meanwhile.
 constexpr size_t kTablesAtOnce = 4;
 
+template <class Key>
+void describe_balanced(const balancer::Connection<Key>& connection, Direction clients, flows::Row& row) {
+  const auto& [request, reply] = connection.keys;
+  row.set_key(oriented(reply.reversed(), clients));
+  row.translated = {request.destination(), request.destination_port()};
+  if (row.protocol != ip::kTcp) return;
+  TcpProgress progress = connection.progress;
+  row.state = progress.closed() ? "closed" : progress.established() ? "established" : "opening";
+}
+
 }  // namespace
 
 LoadBalancer::LoadBalancer()
@@ -114,6 +124,11 @@ int LoadBalancer::configure(Vector<String>& conf, ErrorHandler* errh) {
     _state.declare("ledger", core.ledger, shard);
     _state.declare("connections", core.connections, shard);
     if (_ipv6_capacity != 0) _state.declare("connections6", core.connections6, shard);
+    auto describe = [this](const auto& connection, flows::Row& row) {
+      describe_balanced(connection, _clients, row);
+    };
+    offer_flows(shard, core.connections, describe);
+    offer_flows(shard, core.connections6, describe);
   }
   return 0;
 }
@@ -186,7 +201,9 @@ std::string LoadBalancer::backends() const {
   std::vector<const balancer::Ledger*> ledgers;
   ledgers.reserve(_cores.size());
   for (const auto& core : _cores) ledgers.push_back(&core->ledger);
-  return balancer::report_backends(_prober, ledgers);
+  std::string text;
+  _state.at_rest([&] { text = balancer::report_backends(_prober, ledgers); });
+  return text;
 }
 
 std::string LoadBalancer::count() const {
