@@ -62,7 +62,10 @@ std::vector<Datagram> ipv6_fragments(Bytes packet, size_t mtu) {
   Bytes header = packet.first(layers.fragment + ip6::kFragmentSize);
   Bytes payload = packet.subspan(header.size());
   size_t offset = layers.fragment_field & ip6::kOffsetMask;
-  if (header.size() + 8 > mtu || offset + payload.size() > UINT16_MAX) return result;
+  // Only the first fragment need have brought the extension headers. Repeating long ones before a few bytes each
+  // would turn 64 KB into 10 MB.
+  size_t least_data = std::max<size_t>(layers.fragment - ip6::kSize, 8);
+  if (header.size() + least_data > mtu || offset + payload.size() > UINT16_MAX) return result;
   for (size_t at = 0; at < payload.size();) {
     size_t size = std::min(payload.size() - at, (mtu - header.size()) / 8 * 8);
     Datagram& piece = result.emplace_back(header.begin(), header.end());

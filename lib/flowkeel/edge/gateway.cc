@@ -63,6 +63,15 @@ void Gateway::learn(const Address& address, const Mac& mac, bool asked_us) {
 template void Gateway::learn(const Ipv4&, const Mac&, bool);
 template void Gateway::learn(const Ipv6&, const Mac&, bool);
 
+// A scan from afar can take every place in which replies wait for a neighbour, but it cannot send from this link.
+template <class Address>
+[[gnu::noinline]] void Gateway::resolve_sender(const Address& address) {
+  std::optional<Address> hop = subnets<Address>().next_hop(address);
+  if (hop && !subnets<Address>().is_own(*hop) && cache<Address>().expect(*hop, host_.now())) ask(*hop);
+}
+template void Gateway::resolve_sender(const Ipv4&);
+template void Gateway::resolve_sender(const Ipv6&);
+
 template <class Address>
 void Gateway::age() {
   auto due = cache<Address>().age(host_.now());

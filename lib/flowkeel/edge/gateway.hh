@@ -89,6 +89,8 @@ class Gateway {
   template <class Address>
   void learn(const Address& address, const Mac& mac, bool asked_us);
   template <class Address>
+  void resolve_sender(const Address& address);
+  template <class Address>
   void age();
   void announce();
 

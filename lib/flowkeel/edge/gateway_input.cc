@@ -101,6 +101,8 @@ inline Bytes Gateway::admit(std::span<uint8_t> packet) {
     }
     return dropped(Drop::kMartian);
   }
+  if (cache<Address>().crowded()) [[unlikely]]
+    resolve_sender(source);
   if (settings_.reassembles && is_fragment(packet)) [[unlikely]]
     return reassemble<Address>(packet);
   return forward<Address>(packet, true);

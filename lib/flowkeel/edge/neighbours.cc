@@ -40,16 +40,24 @@ bool Neighbours<Address>::knows(const Address& address) const {
   return found != entries_.end() && found->second.known;
 }
 
+// False if it has an entry already, or there is no room for one.
+template <class Address>
+bool Neighbours<Address>::start(const Address& address, Clock now, size_t most_unresolved) {
+  if (entries_.contains(address) || entries_.size() == kMost || unresolved_.size() >= most_unresolved)
+    return false;
+  Entry& entry = entries_[address];
+  unresolved_.push_back(address);
+  entry.asked = 1;
+  entry.due = now + kFirstRetry;
+  return true;
+}
+
 template <class Address>
 auto Neighbours<Address>::wait_for(const Address& address, Bytes packet, Clock now) -> Queued {
-  bool first = !entries_.contains(address);
-  if (first && (entries_.size() == kMost || unresolved_.size() == kMostUnresolved)) return {false, false};
-  Entry& entry = entries_[address];
-  if (first) {
-    unresolved_.push_back(address);
-    entry.asked = 1;
-    entry.due = now + kFirstRetry;
-  }
+  bool first = start(address, now, kMostUnresolved);
+  auto found = entries_.find(address);
+  if (found == entries_.end()) return {false, false};
+  Entry& entry = found->second;
   if (waiting_bytes_ + packet.size() > kMostWaitingBytes || entry.waiting_bytes > kMostWaitingBytes / 4) {
     return {false, first};
   }
@@ -67,7 +75,7 @@ auto Neighbours<Address>::take_waiting(Entry& entry) -> Waiting {
 
 template <class Address>
 auto Neighbours<Address>::learn(const Address& address, const Mac& mac, bool add, Clock now) -> Waiting {
-  if (!entries_.contains(address) && (!add || entries_.size() == kMost)) return {};
+  if (!entries_.contains(address) && (!add || entries_.size() >= kMost / 2)) return {};
   Entry& entry = entries_[address];
   if (!entry.known) std::erase(unresolved_, address);
   entry.mac = mac;

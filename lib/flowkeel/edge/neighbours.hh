@@ -16,7 +16,7 @@ class Neighbours {
   using Waiting = std::vector<std::vector<uint8_t>>;
 
   static constexpr size_t kMost = 65536;
-  static constexpr size_t kMostUnresolved = 1024;
+  static constexpr size_t kMostUnresolved = 1024;       // and as many again that have been heard from
   static constexpr size_t kMostWaitingBytes = 4 << 20;  // in all; a quarter of it for one address
 
   // Null while unknown.
@@ -33,7 +33,13 @@ class Neighbours {
   };
   Queued wait_for(const Address& address, Bytes packet, Clock now);
 
-  // Returns the packets that waited. An address that nobody asked about is added only if `add`.
+  // Whether wait_for() may soon refuse a new address, as when the subnet is being scanned (RFC 6583).
+  bool crowded() const { return unresolved_.size() >= kMostUnresolved / 2; }
+  // Makes a place for an address that has sent a packet, and so is likely to answer. True: send a request now.
+  bool expect(const Address& address, Clock now) { return start(address, now, 2 * kMostUnresolved); }
+
+  // Returns the packets that waited. An address that nobody asked about is added only if `add`, and only to the
+  // first half of the cache.
   Waiting learn(const Address& address, const Mac& mac, bool add, Clock now);
 
   struct Due {
@@ -61,6 +67,7 @@ class Neighbours {
   };
 
   bool look_up(const Address& address);
+  bool start(const Address& address, Clock now, size_t most_unresolved);
   bool expire(const Address& address, Entry& entry, Clock now, Due& due);
   Waiting take_waiting(Entry& entry);
 

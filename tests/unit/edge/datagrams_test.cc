@@ -57,5 +57,18 @@ TEST(Datagrams, NoIpv6ErrorAnswersAnErrorOrAGroupOrNobody) {
   EXPECT_NE(edge::icmp_error(udp_packet(kAsker, group), kAsked.host, icmp6::kTooBig, 0, 1280), Buffer());
 }
 
+TEST(Datagrams, LongExtensionHeadersCannotMultiplyADatagram) {
+  Buffer whole = identified(udp_packet(kAsker, kAsked, Buffer(60'000)), 1);
+  auto bytes_after_cutting = [&](size_t options) {
+    size_t bytes = 0;
+    Buffer packet = with_extension(whole, ip6::kDestinationOptions, Buffer(options - 2));
+    for (const Buffer& fragment : edge::fragments(packet, ip6::kLeastMtu)) bytes += fragment.size();
+    return bytes;
+  };
+  EXPECT_NEAR(bytes_after_cutting(616), 2.08 * whole.size(), 1280);
+  EXPECT_EQ(bytes_after_cutting(624), 0);
+  EXPECT_EQ(bytes_after_cutting(1224), 0);
+}
+
 }  // namespace
 }  // namespace flowkeel::test

@@ -126,6 +126,28 @@ TEST_P(DualStackTest, ResolvesALinkLocalNextHopAndKeepsItUnlessOverridden) {
   EXPECT_EQ(load<Mac>(take().at(0).data()), (Mac{2, 7}));
 }
 
+TEST_P(DualStackTest, AScanOfTheSubnetDoesNotCutOffAHostThatSends) {
+  for (unsigned host = 0; host < 2000; host++)
+    transmit(udp_packet(kFar6, {Ipv6::of(kOwn6.value() + 1 + host), 1}));
+  EXPECT_EQ(take().size(), edge::Neighbours<Ipv6>::kMostUnresolved);
+  for (int i = 0; i < 2; i++) receive(arriving(udp_packet(kNear6, kFar6)));
+  Buffer request = discovery(kAsks, 0, kOwn6, address6("ff02::1:ff00:9"), kNear6.host, kVirtualMac);
+  EXPECT_EQ(take(), Frames{sent_by(kVirtualMac, request)});
+  Buffer reply = udp_packet(kFar6, kNear6);
+  transmit(reply);
+  receive(arriving(discovery(kTells, 0x60, kNear6.host, kOwn6, kNear6.host, kHostMac)));
+  EXPECT_EQ(take_packets(), Frames{reply});
+}
+
+TEST(Neighbours, ThoseThatOnlyAskLeaveRoomForThoseThatAreNeeded) {
+  edge::Neighbours<Ipv6> cache;
+  for (size_t host = 1; host <= decltype(cache)::kMost; host++)
+    cache.learn(Ipv6::of(kOwn6.value() + host), kHostMac, true, 0);
+  Buffer packet = udp_packet(kFar6, kNear6);
+  EXPECT_TRUE(cache.wait_for(kNear6.host, packet, 0).ask);
+  EXPECT_EQ(cache.learn(kNear6.host, kHostMac, false, 0), Frames{packet});
+}
+
 TEST_P(DualStackTest, AnnouncesItselfAndJoinsItsGroupsOnlyWhileActive) {
   auto query = [&](size_t size) {
     Buffer packet = with_ttl(icmp_packet(kHostLocal, kEveryNode, 130, 0, Buffer(size - 8)), 1);
