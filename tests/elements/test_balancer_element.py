@@ -98,7 +98,9 @@ def test_a_large_reload_is_built_in_steps_and_then_takes_effect_whole(host):
                label again, wait 0.02, goto again $(eq $(lb.reload_status) pending),
                print $(lb.backends), stop);""")
     first, *rest = [f"s{n} {CLIENT[0]}:{n} 1 up 0 -" for n in range(1, 65)]
-    assert [line for line in result.stdout.splitlines() if line] == ["pending", first, first, *rest], result.stderr
+    assert [line for line in result.stdout.splitlines() if line] == ["pending", first, first, *rest], (
+        result.stderr
+    )
 
 
 def test_with_several_shards_the_ports_of_inside_backends_must_be_service_ports(host):

@@ -110,7 +110,7 @@ class Service(Model):
 
     @property
     def ports(self) -> set[int]:
-        others = [backend.port for backend in self.backends] + [self.check and self.check.port]
+        others = [backend.port for backend in self.backends] + [self.check.port if self.check else None]
         return {self.port, *filter(None, others)}
 
     @validator(mode="after")
