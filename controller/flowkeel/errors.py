@@ -60,3 +60,9 @@ class UnavailableError(FlowkeelError):
     """Something that the operation needs does not answer."""
 
     code = "unavailable"
+
+
+class StandbyError(UnavailableError):
+    """This controller does not lead, and did nothing. The request may be sent to another."""
+
+    code = "standby"

@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 
@@ -15,3 +18,11 @@ def edge(root, tmp_path):
         return tmp_path / "edge.yaml"
 
     return write
+
+
+@pytest.fixture
+def old_store(root, tmp_path):
+    """Of version 3: `edge` at revision 2, the paused rollback chain `back`, and the deleted `gone`."""
+    with closing(sqlite3.connect(tmp_path / "store.db")) as db:
+        db.executescript((root / "tests/controller/store-v3.sql").read_text())
+    return tmp_path / "store.db"

@@ -129,22 +129,19 @@ def test_a_stale_node_is_not_heard_and_gets_no_layout(edge):
     runner.machine.report.assert_not_called()
 
 
-def test_an_older_store_takes_live_changes_and_keeps_only_the_last(edge, tmp_path):
-    bundle = load_chain(edge()).bundle
-    revision = Revision(bundle, 1, "d", 7640, 1, None)
-    with closing(Store(tmp_path / "store.db", MIGRATIONS[:3])) as store:
-        store.add_revision(revision, Layout(epoch=1), WHY)
-    with closing(Store(tmp_path / "store.db")) as store:
-        assert store.chains()[0].revision == revision
-        for number in range(2, 12):
-            files = {"edge.rules": bytes([number]) * 200_000}
-            revision = replace(
-                revision, bundle=replace(bundle, files=files), number=number, configuration=f"c{number}"
-            )
+def test_an_older_store_takes_live_changes_and_keeps_only_the_last_ten(old_store):
+    with closing(Store(old_store)) as store:
+        _, edge = store.chains()
+        revision = edge.revision
+        for number in range(3, 43):
+            bundle = replace(revision.bundle, files={"edge.rules": bytes([number]) * 200_000})
+            revision = replace(revision, bundle=bundle, number=number, configuration=f"c{number}")
             store.change_live(revision, WHY)
-    with closing(Store(tmp_path / "store.db")) as store:
-        assert store.chains() == [StoredChain(revision, Layout(epoch=1), paused=False)]
-        assert (store.latest("edge"), len(store.history("edge", 100))) == ((11, 1), 11)
-    assert (tmp_path / "store.db").stat().st_size < 600_000
+    with closing(Store(old_store)) as store:
+        assert store.chains()[1] == replace(edge, revision=revision)
+        assert (store.latest("edge"), len(store.history("edge", 100))) == ((42, 2), 43)
+        assert [kept.number for kept in store.revisions("edge")] == list(range(33, 43))
+        assert store.bundle("edge", 33).files == {"edge.rules": bytes([33]) * 200_000}
+    assert old_store.stat().st_size < 12 * 200_000
     with pytest.raises(ConflictError, match="newer Flowkeel"):
-        Store(tmp_path / "store.db", MIGRATIONS[:3])
+        Store(old_store, MIGRATIONS[:3])

@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -8,7 +9,7 @@ from flowkeel.chain.loader import load_chain
 from flowkeel.control.layout import Group, Layout, Move, Reason
 from flowkeel.control.rollback.layout import Logger, Master, RollbackLayout
 from flowkeel.control.store import MIGRATIONS, Revision, Store, StoredChain
-from flowkeel.errors import ConflictError, UnavailableError
+from flowkeel.errors import ConflictError, NotFoundError, UnavailableError
 
 WHY = Reason(kind="test", message="because")
 
@@ -63,11 +64,11 @@ def test_a_migration_keeps_the_data_and_bars_older_versions(path, revision):
 
 
 def test_a_store_of_the_first_version_learns_of_drained_nodes(tmp_path, revision):
-    with closing(Store(tmp_path / "store.db", MIGRATIONS[:1])) as store:
-        store.add_revision(revision, Layout(epoch=1), WHY)
+    Store(tmp_path / "store.db", MIGRATIONS[:1]).close()
     group = Group(name="fw", head="n2", term=2, fresh=False, former="n1")
     moving = Layout(epoch=2, functions=[group], move=Move(function="fw", source="n1", target="n2"))
     with closing(Store(tmp_path / "store.db")) as store:
+        store.add_revision(revision, Layout(epoch=1), WHY)
         store.add_layout("campus", moving, [])
         for node, drained in [("n1", True), ("n3", True), ("n3", False)]:
             store.set_drained(node, drained, ["campus"], WHY)
@@ -128,3 +129,37 @@ def test_a_damaged_store_is_named(tmp_path):
     (tmp_path / "store.db").write_text("not a database, though long enough to have a header" * 9)
     with pytest.raises(UnavailableError, match=r"store\.db"):
         Store(tmp_path / "store.db")
+
+
+def test_a_store_of_version_3_opens_whole(old_store, root):
+    bundle = load_chain(root / "conf/edge.yaml").bundle
+    with closing(Store(old_store)) as store:
+        back, edge = store.chains()
+        assert edge.revision == Revision(bundle, 2, "edge-2-0000", 7640, 2, "ab" * 16)
+        assert [group.nodes for group in edge.layout.functions] == [["n1", "n2"], ["n2", "n3"], ["n3", "n1"]]
+        assert (back.paused, back.layout.master.node, back.layout.logger.node) == (True, "n1", "n2")
+        assert (store.drained(), store.latest("gone"), store.last_history_id()) == ({"n3"}, (1, 1), 7)
+        assert [(kept.number, kept.time) for kept in store.revisions("edge")] == [(1, None), (2, None)]
+        assert store.bundle("edge", 1) == bundle
+
+
+def test_large_files_leave_room_for_fewer_revisions(path, revision, monkeypatch):
+    monkeypatch.setattr("flowkeel.control.store.MAX_EARLIER_BYTES", 2500)
+    with closing(Store(path)) as store:
+        for number in range(2, 7):
+            bundle = replace(revision.bundle, files={"same": bytes(9000), "own": bytes([number]) * 1000})
+            store.change_live(replace(revision, bundle=bundle, number=number, configuration="c"), WHY)
+        with pytest.raises(NotFoundError, match="no revision 3 of 'campus'; it has 4, 5, 6"):
+            store.bundle("campus", 3)
+
+
+def test_history_can_be_followed(path):
+    async def follow(store):
+        await store.wait_for_history(3, 0.01)
+        asyncio.get_running_loop().call_later(0.01, store.record, "campus", WHY)
+        await store.wait_for_history(3, 60)
+        return [entry.id for entry in store.history_after(2, "campus", 10)]
+
+    with closing(Store(path)) as store:
+        assert asyncio.run(follow(store)) == [3, 4]
+        assert (store.history_after(0, "other", 10), len(store.history_after(0, None, 2))) == ([], 2)

@@ -21,7 +21,14 @@ log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 48 << 20
 
-_STATUS = {"invalid": 422, "not_found": 404, "conflict": 409, "failed": 409, "unavailable": 503}
+_STATUS = {
+    "invalid": 422,
+    "not_found": 404,
+    "conflict": 409,
+    "failed": 409,
+    "unavailable": 503,
+    "standby": 503,
+}
 _CODES = {
     400: "invalid",
     401: "unauthorized",

@@ -57,7 +57,7 @@ async def _serve(store: Store, fleet: Fleet, token: str, api: socket.socket, age
     loop = asyncio.get_running_loop()
 
     def call(work: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(work, loop).result()
+        return asyncio.run_coroutine_threadsafe(store.guard(work), loop).result()
 
     server = create_server(
         create_app(Service(store, fleet), Operations(store, fleet), Flows(store, fleet), call, token),

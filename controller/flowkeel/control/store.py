@@ -1,24 +1,32 @@
 """The controller's durable state, in SQLite. Every method is one transaction, on disk when it returns."""
 
+import asyncio
 import fcntl
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, TypeVar
 
 from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.model import Chain
 from flowkeel.control.layout import BaseLayout, Layout, Reason
 from flowkeel.control.rollback.layout import RollbackLayout
-from flowkeel.errors import ConflictError, FlowkeelError, UnavailableError
+from flowkeel.errors import ConflictError, FlowkeelError, NotFoundError, UnavailableError
 from flowkeel.schema import HistoryEntry
 
 MAX_HISTORY = 100_000
+MAX_REVISIONS = 10
+MAX_EARLIER_BYTES = 64 << 20
+"""For the files that only a chain's earlier revisions have."""
+
+T = TypeVar("T")
 
 # Script n takes a store from version n to n + 1. Append to this list; never edit what has shipped.
+# Only add tables, with a primary key, and columns, with a default: rows in etcd are read by their names.
 MIGRATIONS: Sequence[str] = (
     """
     -- A deleted chain keeps its row, so that its epochs and revisions never repeat.
@@ -40,6 +48,7 @@ MIGRATIONS: Sequence[str] = (
     "SELECT 1",
     # An older controller would let a node serve with the configuration from before a live change.
     "CREATE TABLE configurations (deployment TEXT PRIMARY KEY, label TEXT NOT NULL) STRICT",
+    "ALTER TABLE revisions ADD COLUMN time TEXT",
 )
 
 
@@ -69,9 +78,29 @@ class StoredChain:
     paused: bool
 
 
+@dataclass(frozen=True)
+class RevisionInfo:
+    number: int
+    time: str | None
+    """None if the store did not yet keep times."""
+    deployment: str
+    """Revisions that share one differ by a live change."""
+
+
+@dataclass(frozen=True)
+class Role:
+    """A controller's standing among those that share its store."""
+
+    leading: bool
+    name: str = ""
+    leader: str | None = None
+    problem: str | None = None
+
+
 class Store:
     def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
         self._path = path
+        self._recorded = asyncio.Event()
         self._lock = path.with_suffix(".lock").open("w")
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -91,6 +120,21 @@ class Store:
         self._db.close()
         self._lock.close()
 
+    @property
+    def role(self) -> Role:
+        return Role(leading=True)
+
+    async def guard(self, work: Coroutine[Any, Any, T]) -> T:
+        """Does `work` if this controller leads, and returns once all that it wrote or read is durable."""
+        return await work
+
+    def when_durable(self, act: Callable[[], None]) -> None:
+        """Calls `act` once all that has been written is durable; never, if that fails. Order is kept."""
+        act()
+
+    async def stage(self, bundle: Bundle) -> None:
+        """Lets a store save a coming revision's files now, so that no failover will wait behind them."""
+
     def chains(self) -> list[StoredChain]:
         query = """SELECT * FROM chains JOIN revisions USING (revision)
                    LEFT JOIN configurations USING (deployment)
@@ -103,6 +147,21 @@ class Store:
         with self._transaction() as db:
             row = db.execute("SELECT revision, epoch FROM chains WHERE name = ?", (name,)).fetchone()
         return (row["revision"], row["epoch"]) if row else (0, 0)
+
+    def revisions(self, name: str) -> list[RevisionInfo]:
+        """Those that are kept, oldest first."""
+        query = "SELECT revision, time, deployment FROM revisions WHERE chain = ? ORDER BY revision"
+        with self._transaction() as db:
+            return [RevisionInfo(*row) for row in db.execute(query, (name,))]
+
+    def bundle(self, name: str, number: int) -> Bundle:
+        kept = [revision.number for revision in self.revisions(name)]
+        if number not in kept:
+            others = f"; it has {', '.join(map(str, kept))}" if kept else ""
+            raise NotFoundError(f"the store has no revision {number} of {name!r}{others}")
+        query = "SELECT spec, files FROM revisions WHERE chain = ? AND revision = ?"
+        with self._transaction() as db:
+            return self._bundle(db.execute(query, (name, number)).fetchone())
 
     def add_revision(self, revision: Revision, layout: BaseLayout, reason: Reason) -> None:
         name = revision.chain.name
@@ -122,18 +181,14 @@ class Store:
             self._record(revision.chain.name, [reason])
 
     def change_live(self, revision: Revision, reason: Reason) -> None:
-        """The revision replaces its deployment's last, so that hourly block lists do not pile up."""
+        """Adds a revision to the deployment that runs."""
         name = revision.chain.name
         with self._transaction() as db:
-            db.execute("DELETE FROM revisions WHERE deployment = ?", (revision.deployment,))
             self._insert(revision)
             db.execute(
                 "REPLACE INTO configurations VALUES (?, ?)", (revision.deployment, revision.configuration)
             )
             db.execute("UPDATE chains SET revision = ? WHERE name = ?", (revision.number, name))
-            db.execute(
-                "DELETE FROM blobs WHERE sha256 NOT IN (SELECT value FROM revisions, json_each(files))"
-            )
             self._record(name, [reason])
 
     def record(self, name: str, reason: Reason) -> None:
@@ -179,6 +234,25 @@ class Store:
             rows = db.execute(query, {"chain": chain, "limit": limit}).fetchall()
         return [HistoryEntry.model_validate(dict(row)) for row in reversed(rows)]
 
+    def history_after(self, after: int, chain: str | None, limit: int) -> list[HistoryEntry]:
+        query = "SELECT * FROM history WHERE id > ?1 AND (?2 IS NULL OR chain = ?2) ORDER BY id LIMIT ?3"
+        with self._transaction() as db:
+            return [
+                HistoryEntry.model_validate(dict(row)) for row in db.execute(query, (after, chain, limit))
+            ]
+
+    def last_history_id(self) -> int:
+        with self._transaction() as db:
+            return int(db.execute("SELECT coalesce(max(id), 0) FROM history").fetchone()[0])
+
+    async def wait_for_history(self, after: int, timeout: float) -> None:
+        """Returns when there is a later entry, or at the timeout."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while self.last_history_id() <= after:
+                    self._recorded.clear()
+                    await self._recorded.wait()
+
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
@@ -201,11 +275,34 @@ class Store:
         blobs = [(bundle.hashes[path], content) for path, content in bundle.files.items()]
         self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs)
         contents = (revision.chain.model_dump_json(), json.dumps(bundle.hashes))
-        settings = (revision.port, revision.frame_key, revision.first_epoch)
+        settings = (revision.port, revision.frame_key, revision.first_epoch, _now())
         self._db.execute(
-            "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            """INSERT INTO revisions
+               (chain, revision, deployment, spec, files, port, frame_key, first_epoch, time)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
             (revision.chain.name, revision.number, revision.deployment, *contents, *settings),
         )
+        self._prune(revision)
+
+    def _prune(self, latest: Revision) -> None:
+        """Drops a chain's oldest revisions, so that hourly block lists do not pile up."""
+        name = latest.chain.name
+        query = "SELECT revision, files FROM revisions WHERE chain = ? ORDER BY revision DESC"
+        counted, size = set(latest.bundle.hashes.values()), 0
+        for age, row in enumerate(self._db.execute(query, (name,)).fetchall()):
+            for digest in set(json.loads(row["files"]).values()) - counted:
+                counted.add(digest)
+                length = self._db.execute("SELECT length(content) FROM blobs WHERE sha256 = ?", (digest,))
+                size += length.fetchone()[0]
+            if age >= MAX_REVISIONS or size > MAX_EARLIER_BYTES:
+                self._db.execute("DELETE FROM revisions WHERE chain = ? AND revision <= ?", (name, row[0]))
+                self._db.execute(
+                    "DELETE FROM blobs WHERE sha256 NOT IN (SELECT value FROM revisions, json_each(files))"
+                )
+                self._db.execute(
+                    "DELETE FROM configurations WHERE deployment NOT IN (SELECT deployment FROM revisions)"
+                )
+                return
 
     def _advance(self, name: str, layout: BaseLayout, reasons: Sequence[Reason]) -> None:
         """Compare and swap: an epoch is issued once, and only after the one before it."""
@@ -218,20 +315,24 @@ class Store:
         self._record(name, reasons)
 
     def _record(self, name: str, reasons: Sequence[Reason]) -> None:
-        time = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        time = _now()
         self._db.executemany(
             """INSERT INTO history (time, chain, epoch, kind, node, function, message)
                SELECT ?, name, epoch, ?, ?, ?, ? FROM chains WHERE name = ?""",
             [(time, r.kind, r.node, r.function, r.message, name) for r in reasons],
         )
         self._db.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (MAX_HISTORY,))
+        self._recorded.set()
 
-    def _stored_chain(self, row: sqlite3.Row) -> StoredChain:
+    def _bundle(self, row: sqlite3.Row) -> Bundle:
         files = {
             path: self._db.execute("SELECT content FROM blobs WHERE sha256 = ?", (digest,)).fetchone()[0]
             for path, digest in json.loads(row["files"]).items()
         }
-        bundle = Bundle(Chain.model_validate_json(row["spec"]), files)
+        return Bundle(Chain.model_validate_json(row["spec"]), files)
+
+    def _stored_chain(self, row: sqlite3.Row) -> StoredChain:
+        bundle = self._bundle(row)
         revision = Revision(
             bundle,
             row["revision"],
@@ -243,3 +344,7 @@ class Store:
         )
         kind = RollbackLayout if bundle.chain.protection.mode == "rollback" else Layout
         return StoredChain(revision, kind.model_validate_json(row["layout"]), bool(row["paused"]))
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
