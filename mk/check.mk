@@ -48,6 +48,11 @@ test: all unit-tests
 rule-sets: all
 	RULE_SETS=200 $(VENV)/bin/pytest tests/rules/test_against_linux.py
 
+.PHONY: check-packages
+check-packages: all
+	@tools/install-packages git systemd
+	SLOW_PACKAGES=1 $(VENV)/bin/pytest tests/install/test_packages.py
+
 .PHONY: failover-upstream
 failover-upstream: all
 	@test -n "$(CLICK_PREFIX)" || { echo "No host is chosen. Run: make $@ CLICK_PREFIX=PREFIX"; exit 1; }

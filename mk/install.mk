@@ -1,5 +1,5 @@
-# click-install and its kin, and `make install`.
-PREFIX ?= /usr/local
+# click-install and its kin, `make install` and `make deb`.
+PREFIX ?= $(prefix)
 
 controller: $(addprefix $(BUILD)/bin/,click-install click-uninstall flowkeel-handler)
 
@@ -11,9 +11,13 @@ $(BUILD)/bin/flowkeel-handler: $(VENV)/installed
 	@mkdir -p $(@D)
 	@ln -sf ../venv/bin/$(@F) $@
 
-.PHONY: install uninstall
+.PHONY: install uninstall deb
 install: all
-	@PYTHON='$(PYTHON)' tools/install-tree install '$(BUILD)' '$(PREFIX)' '$(DESTDIR)'
+	@PYTHON='$(PYTHON)' tools/packaging/install-tree install '$(BUILD)' '$(PREFIX)' '$(DESTDIR)'
 
 uninstall:
-	@tools/install-tree uninstall '$(BUILD)' '$(PREFIX)' '$(DESTDIR)'
+	@tools/packaging/install-tree uninstall '$(BUILD)' '$(PREFIX)' '$(DESTDIR)'
+
+deb: all
+	@tools/install-packages dpkg-dev
+	@PYTHON='$(PYTHON)' CLANG='$(CLANG)' tools/packaging/deb/build '$(BUILD)' '$(VERSION)'

@@ -73,3 +73,19 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"a failover test may not be skipped in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def complete(build):
+    """What bash offers for the last word of a line."""
+
+    def run(line, **environment):
+        script = """source <(flowkeel completion bash)
+            COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+            _flowkeel_completion flowkeel; echo "${COMPREPLY[@]}" """
+        inherited = {name: value for name, value in os.environ.items() if name != "FLOWKEEL_API"}
+        inherited["PATH"] = f"{build}/bin:{os.environ['PATH']}"
+        command = ["bash", "-c", script, "bash", *line.split(" ")]
+        return subprocess.check_output(command, env=inherited | environment, text=True, timeout=60).split()
+
+    return run

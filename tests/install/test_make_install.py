@@ -35,6 +35,14 @@ def test_install_and_uninstall_leave_clicks_commands_alone(root, build, tmp_path
     assert (prefix / "lib/flowkeel/share/llvm-pass/include").is_dir()
     subprocess.run([prefix / "bin/flowkeel-c++", Path(__file__).with_name("ticker.cc")], check=True)
 
+    unit = (prefix / "lib/systemd/system/flowkeel-agent.service").read_text()
+    assert "\nExecStart=/opt/nets/bin/flowkeel agent " in unit
+    assert "_FLOWKEEL_COMPLETE" in (prefix / "share/bash-completion/completions/flowkeel").read_text()
+    assert '"functions"' in (prefix / "share/flowkeel/chain.schema.json").read_text()
+    subprocess.run(
+        [prefix / "bin/flowkeel", "validate", prefix / "share/flowkeel/conf/edge.yaml"], check=True
+    )
+
     prefix.rename(staged)
     make("uninstall")
     assert [path.name for path in staged.rglob("*") if not path.is_dir()] == ["click-install"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Interface, IPv4Network, IPv6Address, IPv6Interface, IPv6Network
 from typing import Annotated, Any
 
@@ -31,13 +32,19 @@ class NestedError(ValueError):
         self.location: Location = location
 
 
-def _matching(pattern: str, rule: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f"{value!r} is not allowed: {rule}")
+@dataclass(frozen=True)
+class Matching:
+    pattern: str
+    rule: str
+
+    def __call__(self, value: str) -> str:
+        if not re.fullmatch(self.pattern, value):
+            raise ValueError(f"{value!r} is not allowed: {self.rule}")
         return value
 
-    return AfterValidator(check)
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    return AfterValidator(Matching(pattern, rule))
 
 
 def _ip(ipv4: _Notation, ipv6: _Notation | None = None) -> BeforeValidator:
@@ -93,6 +100,7 @@ def _not_reserved(name: str) -> str:
 
 
 one_or_many = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+none_is_empty = BeforeValidator(lambda value: () if value is None else value)
 
 Name = Annotated[str, _matching(NAME, NAME_RULE)]
 FunctionName = Annotated[

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, field_serializer
+from pydantic import Field, field_serializer
 from pydantic import model_validator as validator
 
 from flowkeel.chain.fields import (
@@ -16,13 +16,12 @@ from flowkeel.chain.fields import (
     Model,
     NestedError,
     SubnetAddress,
+    none_is_empty,
     one_or_many,
     require_distinct,
 )
 
 LEAST_IPV6_MTU = 1280
-
-_none_is_empty = BeforeValidator(lambda value: () if value is None else value)
 
 
 class Route(Model):
@@ -39,7 +38,7 @@ class Route(Model):
 class Side(Model):
     interface: InterfaceName
     address: Annotated[tuple[SubnetAddress, ...], one_or_many, Field(min_length=1, max_length=64)]
-    gateway: Annotated[tuple[AnyAddress, ...], one_or_many, _none_is_empty] = ()
+    gateway: Annotated[tuple[AnyAddress, ...], one_or_many, none_is_empty] = ()
     routes: Annotated[tuple[Route, ...], Field(max_length=1024)] = ()
     mtu: Annotated[int, Field(ge=576, le=9000)] = 1500
     vlan: Annotated[int, Field(ge=1, le=4094)] | None = None

@@ -10,6 +10,7 @@ from flowkeel.cli.common import (
     ChainPath,
     ClickPrefixes,
     Json,
+    OneChain,
     connect,
     only_chain,
     print_chain,
@@ -17,6 +18,7 @@ from flowkeel.cli.common import (
     print_json,
     print_table,
 )
+from flowkeel.cli.editing import chain_names
 from flowkeel.errors import FlowkeelError, InputError
 
 
@@ -112,7 +114,10 @@ def apply(
         raise typer.Exit(1)
 
 
-def delete(chain: Annotated[str, typer.Argument(help="The chain's name.")], as_json: Json = False) -> None:
+def delete(
+    chain: Annotated[str, typer.Argument(help="The chain's name.", autocompletion=chain_names)],
+    as_json: Json = False,
+) -> None:
     """Stop a chain and discard its state."""
     connect().delete(chain)
     if as_json:
@@ -122,7 +127,7 @@ def delete(chain: Annotated[str, typer.Argument(help="The chain's name.")], as_j
 
 
 def status(
-    chain: Annotated[str | None, typer.Argument(metavar="[CHAIN]", help="Only this chain.")] = None,
+    chain: OneChain = None,
     as_json: Json = False,
 ) -> None:
     """Show where each function runs, and whether it is protected."""
@@ -151,7 +156,7 @@ def status(
 
 
 def history(
-    chain: Annotated[str | None, typer.Argument(metavar="[CHAIN]", help="Only this chain.")] = None,
+    chain: OneChain = None,
     limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many of the latest entries.")] = 100,
     as_json: Json = False,
 ) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from flowkeel.cli.editing import chain_names
 from flowkeel.errors import InputError
 
 if TYPE_CHECKING:
@@ -15,7 +16,13 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ChainPath = Annotated[Path, typer.Argument(metavar="CHAIN.yaml", help="A chain file.")]
-ChainName = Annotated[str | None, typer.Argument(metavar="[CHAIN]", help="Needed if there are several.")]
+ChainName = Annotated[
+    str | None,
+    typer.Argument(metavar="[CHAIN]", help="Needed if there are several.", autocompletion=chain_names),
+]
+OneChain = Annotated[
+    str | None, typer.Argument(metavar="[CHAIN]", help="Only this chain.", autocompletion=chain_names)
+]
 ClickPrefixes = Annotated[
     list[Path] | None,
     typer.Option(

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from flowkeel.bench.command import bench
-from flowkeel.cli import chains, daemons, flows, lab, operations, rules
+from flowkeel.cli import chains, daemons, editing, flows, lab, operations, rules
 from flowkeel.cli.common import print_json
 from flowkeel.errors import FlowkeelError
 
@@ -35,6 +35,8 @@ app.command()(daemons.controller)
 app.command()(daemons.agent)
 app.command()(lab.demo)
 app.command()(bench)
+app.command()(editing.completion)
+app.command()(editing.schema)
 app.add_typer(flows.app, name="flows")
 app.add_typer(lab.app, name="lab")
 app.add_typer(rules.app, name="rules")
@@ -58,6 +60,10 @@ def _options(
 
 
 def main() -> None:
+    if "_FLOWKEEL_COMPLETE" in os.environ:
+        from typer.completion import completion_init  # type: ignore[attr-defined]
+
+        completion_init()
     try:
         app(prog_name="flowkeel")
     except FlowkeelError as error:

@@ -6,6 +6,7 @@ import typer
 
 from flowkeel.cli.common import (
     Json,
+    OneChain,
     connect,
     only_chain,
     print_chain,
@@ -13,6 +14,7 @@ from flowkeel.cli.common import (
     print_json,
     print_table,
 )
+from flowkeel.cli.editing import chain_or_function_names, chain_or_node_names, node_names
 from flowkeel.errors import FlowkeelError, InputError
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def verify(
-    chain: Annotated[str | None, typer.Argument(metavar="[CHAIN]", help="Only this chain.")] = None,
+    chain: OneChain = None,
     as_json: Json = False,
 ) -> None:
     """Compare the copies of every function's state. Exits 0 only if servers may die now."""
@@ -41,10 +43,18 @@ def verify(
 
 def switchover(
     names: Annotated[
-        list[str], typer.Argument(metavar="[CHAIN] FUNCTION", help="CHAIN is needed if there are several.")
+        list[str],
+        typer.Argument(
+            metavar="[CHAIN] FUNCTION",
+            help="CHAIN is needed if there are several.",
+            autocompletion=chain_or_function_names,
+        ),
     ],
     to: Annotated[
-        str | None, typer.Option(metavar="NODE", help="Where to; else a replica, or the backup.")
+        str | None,
+        typer.Option(
+            metavar="NODE", help="Where to; else a replica, or the backup.", autocompletion=node_names
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -62,7 +72,12 @@ def switchover(
 
 def failover(
     names: Annotated[
-        list[str], typer.Argument(metavar="[CHAIN] NODE", help="CHAIN is needed if there are several.")
+        list[str],
+        typer.Argument(
+            metavar="[CHAIN] NODE",
+            help="CHAIN is needed if there are several.",
+            autocompletion=chain_or_node_names,
+        ),
     ],
     as_json: Json = False,
 ) -> None:
@@ -80,7 +95,7 @@ def failover(
 
 
 def drain(
-    node: Annotated[str, typer.Argument(metavar="NODE", help="The node's name.")],
+    node: Annotated[str, typer.Argument(metavar="NODE", help="The node's name.", autocompletion=node_names)],
     undo: Annotated[bool, typer.Option("--undo", help="Let the node take roles again.")] = False,
     timeout: Annotated[
         int, typer.Option(metavar="SECONDS", min=0, max=86400, help="How long to wait for it to be empty.")
