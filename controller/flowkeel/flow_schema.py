@@ -50,7 +50,8 @@ class FlowFilter(BaseModel):
 
 
 class FlowQuery(FlowFilter):
-    limit: int = Field(default=1000, ge=1, le=1000)
+    # The controller decides no failover while it reads a page, so by default they are short.
+    limit: int = Field(default=256, ge=1, le=1000)
 
 
 class FlowDeletion(FlowFilter):

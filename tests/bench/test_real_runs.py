@@ -13,6 +13,7 @@ from flowkeel.bench.memif_chain import start_chain
 from flowkeel.bench.round_trip import start_path
 from flowkeel.bench.router import wait_until
 from flowkeel.errors import FlowkeelError
+from flowkeel.lab.machine import NoNamespacesError
 
 two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="the replica needs a core of its own")
 
@@ -61,7 +62,10 @@ def test_both_copies_take_memory_for_their_flows(context):
 
 @pytest.mark.failover
 def test_paging_finds_and_deletes_every_flow_beside_live_traffic(context):
-    spells = paging.run(context, 3000)
+    try:
+        spells = paging.run(context, 3000)
+    except NoNamespacesError as error:
+        pytest.skip(error.message)
     assert set(spells) == {"nothing", "list", "search", "delete"}
     assert all(spell.gap_ms > 0 for spell in spells.values())
 

@@ -19,7 +19,7 @@ SIDES = {
     "outside": {"interface": "wan", "address": [f"{PUBLIC}/24", "fd00:2::fe/64"]},
 }
 RULES = f"""
-reject with host-unreachable udp to @blocked port 9
+reject with host-prohibited udp to @blocked port 9
 accept outbound tcp to port {BULK_PORT} timeout 900 name "bulk"
 reject outbound tcp to port 25
 reject with admin-prohibited outbound udp to port 53
@@ -39,7 +39,7 @@ def test_the_firewall_across_a_crash(
     firewall = {"name": "fw", "type": "firewall", "rules": "fw.rules", "sets": {"blocked": "blocked.txt"}}
     forwards = [{"protocol": protocol, "port": 8080, "to": "198.18.1.1"} for protocol in ("tcp", "udp")]
     lab = relaxed(
-        firewall | {"capacity": 200},
+        firewall | {"capacity": 2000},
         {"name": "nat", "type": "nat", "forwards": forwards},
         protection={"mode": mode},
         keys={"shards": shards} | SIDES,
@@ -98,9 +98,9 @@ def test_the_firewall_across_a_crash(
         (counted,) = command(lab, "rules", "counters", "--used", "--json")["firewalls"]
         assert [rule["bytes"] > 4e6 for rule in counted["rules"] if rule["name"] == "bulk"] == [True]
 
-        client("burst", lab.server, 1000)
-        eventually(lambda: dropped("table_full") >= 800)
-        assert lab.read("fw", "count").strip() == "200"
+        client("burst", lab.server, 3000)
+        eventually(lambda: dropped("table_full") >= 500)
+        assert sum("198.18." in line for line in lab.read("fw", "connections").splitlines()) == 2000
         traffic.open(10)
         expect_progress()
         assert dropped("out_of_window") <= 20

@@ -14,6 +14,8 @@ from flowkeel.flow_schema import FlowFilter
 
 from ..elements.ipfix import decode, seconds
 
+pytestmark = pytest.mark.failover
+
 # One datagram from each of the ports.
 SEND = """
 import socket, sys, time

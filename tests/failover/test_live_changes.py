@@ -12,6 +12,8 @@ from flowkeel.chain.loader import load_chain
 from flowkeel.errors import FlowkeelError, UnavailableError
 from flowkeel.traffic.api import Traffic
 
+pytestmark = pytest.mark.failover
+
 
 def kill_agent(lab, node):
     for pid in lab.processes(node):

@@ -1,4 +1,5 @@
 #include "tests/support/balancer_rig.hh"
+#include "tests/support/random.hh"
 
 namespace flowkeel::test {
 namespace {
@@ -160,6 +161,44 @@ TEST(Balancer, AffinityKeepsAClientOnOneBackend) {
     to_a += backend == kA;
   }
   EXPECT_NEAR(to_a, 50, 15);
+}
+
+template <class Ends>
+void expect_true_counts(BalancerRig& rig, const auto& table, Ends client, Ends vip, Ends backend) {
+  Random random(40);
+  size_t busiest = 0;
+  for (int round = 0; round < 3000; round++) {
+    client.port = 1 + random.below(12);
+    bool inbound = random.below(2) == 0;
+    auto [from, to] = inbound ? std::pair(client, vip) : std::pair(backend, client);
+    uint8_t flags = std::array<uint8_t, 5>{kSyn, kSyn | kAck, kAck, kFinAck, kRst}[random.below(5)];
+    Buffer packet = std::array{tcp_packet(from, to, flags), udp_packet(from, to),
+                               error_packet(from.host, tcp_packet(to, from, flags))}[random.below(3)];
+    if (is_ipv6(packet) && random.below(2) == 0) packet = with_extension(packet, ip6::kDestinationOptions);
+    if (random.below(2) == 0) packet = random.mutated(packet);
+    if (random.below(8) == 0) packet.resize(1 + random.below(packet.size()));
+    rig.send(inbound ? kIn : kOut, packet);
+    rig.wait(random.below(kTimeouts.udp / 20));
+    rig.head.expire();
+
+    size_t open = 0;
+    size_t counted = 0;
+    table.for_each([&](const auto& connection) { open += !connection.progress.closed(); });
+    rig.core.ledger.for_each([&](const balancer::Account& account) { counted += account.connections; });
+    ASSERT_EQ(counted, open) << "round " << round;
+    busiest = std::max(busiest, open);
+  }
+  EXPECT_EQ(busiest, table.capacity());
+}
+
+// A count that drifts would let a drain end early, or never.
+TEST(Balancer, CountsStayTrueUnderMutation) {
+  BalancerRig four("198.18.1.10:8080", "", 8);
+  expect_true_counts(four, four.core.connections, visitor(0), kVip, kA);
+  BalancerRig six("", "", 8);
+  six.load("[fd00:1::a]:8080", "", "[fd00:2::fe]:80");
+  expect_true_counts(six, six.core.connections6, End6{address6("fd00:2::1"), 0},
+                     End6{address6("fd00:2::fe"), 80}, End6{address6("fd00:1::a"), 8080});
 }
 
 }  // namespace
