@@ -86,7 +86,7 @@ sanitize-thread: all
 lint: lint-format lint-tidy lint-python
 
 lint-format:
-	clang-format-16 --dry-run --Werror $(CXX_FILES)
+	@clang-format-16 --dry-run --Werror $(CXX_FILES)
 
 lint-python: $(VENV)/installed
 	$(VENV)/bin/ruff format --check .
@@ -94,7 +94,7 @@ lint-python: $(VENV)/installed
 	$(VENV)/bin/mypy
 
 format: $(VENV)/installed
-	clang-format-16 -i $(CXX_FILES)
+	@clang-format-16 -i $(CXX_FILES)
 	$(VENV)/bin/ruff format .
 
 .PHONY: reference

@@ -94,6 +94,12 @@ TEST_P(AnyFunction, StaysWithinMutatedPacketsAndNeverMendsTheirHeaders) {
       continue;
     }
     passed++;
+    // Damage can make a whole IPv6 packet, which has no header checksum.
+    if (packet[0] >> 4 == 6) {
+      ASSERT_GE(packet.size(), 40 + load<Be16>(&packet[4]).value());
+      continue;
+    }
+    ASSERT_LE(header_length(packet), packet.size());
     auto header_sum = [](const Buffer& one) { return plain_checksum(Bytes(one).first(header_length(one))); };
     ASSERT_EQ(header_sum(rig->out), header_sum(packet));
   }

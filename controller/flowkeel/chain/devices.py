@@ -34,8 +34,8 @@ class Devices:
             return f"FromNetmapDevice(netmap:{interface}, MAXTHREADS 1, THREADOFFSET 0)"
         if self.chain.io.type == "netmap":
             return f"FromDevice(netmap:{interface}, METHOD NETMAP, BURST 32)"
-        # A fabric frame holds many packets, and these hosts send them all before they read again. A short burst
-        # would leave the socket full of one peer's data, with no room for the others' heartbeats.
+        # A fabric frame holds many packets, and these hosts send them all before they read again. A short
+        # burst would leave the socket full of one peer's data, with no room for the others' heartbeats.
         burst = 512 if interface == self.chain.fabric.interface else 32
         upstream = [] if self.host == "bundled" else ["METHOD LINUX", f"SNAPLEN {mtu + 18}", f"BURST {burst}"]
         return f"FromDevice({', '.join([interface, *promisc, *upstream])})"
