@@ -1,5 +1,6 @@
 """Fixtures and rules shared by every pytest suite."""
 
+import json
 import os
 import subprocess
 import sys
@@ -87,5 +88,29 @@ def complete(build):
         inherited["PATH"] = f"{build}/bin:{os.environ['PATH']}"
         command = ["bash", "-c", script, "bash", *line.split(" ")]
         return subprocess.check_output(command, env=inherited | environment, text=True, timeout=60).split()
+
+    return run
+
+
+@pytest.fixture
+def schemathesis(tmp_path):
+    """Sends an API seeded requests, good and bad, made from its OpenAPI document. Returns the report."""
+
+    def run(url, token, *options, parameters=()):
+        checks = ["not_a_server_error", "ignored_auth", "unsupported_method"]
+        checks += [f"{part}_conformance" for part in ("status_code", "content_type", "response_schema")]
+        # The event stream must end.
+        fixed = {"query.seconds": 0, **dict(parameters)}
+        settings = "".join(f"{json.dumps(name)} = {json.dumps(value)}\n" for name, value in fixed.items())
+        (tmp_path / "schemathesis.toml").write_text(f"[parameters]\n{settings}")
+        command = [Path(sys.prefix) / "bin/schemathesis", "run", f"{url}/api/v1/openapi.json", "--no-color"]
+        command += ["--header", f"Authorization: Bearer {token}", "--checks", ",".join(checks), *options]
+        command += ["--seed", os.environ.get("API_SEED", "1"), "--phases", "examples,coverage,fuzzing"]
+        command += ["--max-examples", os.environ.get("API_EXAMPLES", "10")]
+        command += ["--generation-database", "none", "--suppress-health-check", "all"]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        print(result.stdout)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
 
     return run

@@ -1,19 +1,20 @@
 """A typed client of /api/v1."""
 
 import base64
-import http.client
-import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import quote, urlencode
+
+from pydantic import BaseModel
 
 from flowkeel import errors, flow_schema, schema
 from flowkeel.endpoints import Endpoint, read_token
 from flowkeel.lab.state import LabState, default_directory
 from flowkeel.names import check_name
+from flowkeel.transport import Transport, error_of
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
@@ -21,26 +22,38 @@ if TYPE_CHECKING:
 DEFAULT_TOKEN_FILE = Path("/var/lib/flowkeel/api.token")
 
 _LONGEST_MOVE = 900.0
-_ERRORS = {
-    kind.code: kind
-    for kind in (errors.InputError, errors.NotFoundError, errors.ConflictError, errors.UnavailableError)
-}
+_PROGRESS_INTERVAL = 0.25
+_STREAM_SILENCE = 15.0
+_STREAM_PATIENCE = 60.0
+
+Progress = Callable[[str], None]
+"""Called with each step of a long operation."""
+M = TypeVar("M", bound=BaseModel)
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, token: str, timeout: float = 120) -> None:
-        self._endpoint = endpoint
-        self._token = token
+    def __init__(
+        self,
+        endpoint: Endpoint | Sequence[Endpoint],
+        token: str,
+        timeout: float = 120,
+        *,
+        ca_file: Path | None = None,
+    ) -> None:
+        """Given several controllers, it finds the one that leads."""
+        self.transport = Transport([endpoint] if isinstance(endpoint, Endpoint) else endpoint, token, ca_file)
         self._timeout = timeout
 
     @classmethod
     def from_environment(cls) -> "Client":
-        """The controller that FLOWKEEL_API names, or else the running lab's."""
-        if address := os.environ.get("FLOWKEEL_API"):
-            if "://" in address and not address.startswith("http://"):
-                raise errors.InputError("FLOWKEEL_API must be http://HOST:PORT or unix:PATH")
+        """The controllers that FLOWKEEL_API names, or else the running lab's."""
+        if addresses := os.environ.get("FLOWKEEL_API"):
+            endpoints = [Endpoint.of_url(address.strip()) for address in addresses.split(",")]
             token_file = Path(os.environ.get("FLOWKEEL_TOKEN_FILE", DEFAULT_TOKEN_FILE))
-            return cls(Endpoint.parse(address.removeprefix("http://").rstrip("/")), read_token(token_file))
+            beside = token_file.with_name("ca.crt")
+            token = read_token(token_file)
+            ca_file = os.environ.get("FLOWKEEL_CA_FILE") or (beside if beside.exists() else None)
+            return cls(endpoints, token, ca_file=Path(ca_file) if ca_file else None)
         if lab := LabState.running(default_directory()):
             return cls.of_lab(lab)
         raise errors.UnavailableError(
@@ -57,18 +70,76 @@ class Client:
     def chain(self, name: str) -> schema.ChainStatus:
         return schema.ChainStatus.model_validate_json(self._request("GET", _chain_path(name)))
 
-    def apply(self, bundle: "Bundle", *, discard_state: bool = False) -> schema.ApplyResult:
-        body = {
-            "spec": bundle.chain.model_dump(mode="json", exclude_defaults=True),
-            "files": {path: base64.b64encode(content).decode() for path, content in bundle.files.items()},
-            "discard_state": discard_state,
-        }
-        return schema.ApplyResult.model_validate_json(
-            self._request("PUT", _chain_path(bundle.chain.name), body)
+    def chains(self) -> list[schema.ChainStatus]:
+        return self._get(schema.Chains, "/chains").chains
+
+    def nodes(self) -> list[schema.NodeStatus]:
+        return self._get(schema.Nodes, "/nodes").nodes
+
+    def node(self, name: str) -> schema.NodeStatus:
+        return self._get(schema.NodeStatus, f"/nodes/{check_name(name, 'node')}")
+
+    def traffic(self, name: str) -> schema.ChainTraffic:
+        return self._get(schema.ChainTraffic, _chain_path(name, "traffic"))
+
+    def apply(
+        self,
+        bundle: "Bundle",
+        *,
+        discard_state: bool = False,
+        if_match: int | str | None = None,
+        progress: Progress | None = None,
+    ) -> schema.ApplyResult:
+        """`if_match` is a revision or an `etag`, or 0 for no chain. If it is not so, raises StaleError."""
+        path, body = _chain_path(bundle.chain.name), _body(bundle) | {"discard_state": discard_state}
+        return self._operate(schema.ApplyResult, "PUT", path, body, progress, if_match)
+
+    def dry_run(
+        self, bundle: "Bundle", *, discard_state: bool = False, if_match: int | str | None = None
+    ) -> schema.Plan:
+        path, body = _chain_path(bundle.chain.name), _body(bundle) | {"discard_state": discard_state}
+        return self._operate(schema.Plan, "PUT", path, body | {"dry_run": True}, None, if_match)
+
+    def diff(self, bundle: "Bundle") -> schema.Plan:
+        return self._operate(schema.Plan, "POST", _chain_path(bundle.chain.name, "diff"), _body(bundle))
+
+    def revisions(self, name: str) -> list[schema.RevisionSummary]:
+        return self._get(schema.Revisions, _chain_path(name, "revisions")).revisions
+
+    def revision(self, name: str, number: int) -> schema.Revision:
+        return self._get(schema.Revision, _chain_path(name, "revisions", str(number)))
+
+    def diff_revision(self, name: str, number: int, base: int | None = None) -> schema.Plan:
+        """From `base`, or else from the revision that runs, to `number`."""
+        return self._get(schema.Plan, _chain_path(name, "revisions", str(number), "diff"), base=base)
+
+    def rollback(
+        self,
+        name: str,
+        revision: int | None = None,
+        *,
+        discard_state: bool = False,
+        if_match: int | str | None = None,
+        progress: Progress | None = None,
+    ) -> schema.ApplyResult:
+        body = {"revision": revision, "discard_state": discard_state}
+        return self._operate(
+            schema.ApplyResult, "POST", _chain_path(name, "rollback"), body, progress, if_match
         )
 
-    def delete(self, name: str) -> None:
-        self._request("DELETE", _chain_path(name))
+    def dry_run_rollback(
+        self,
+        name: str,
+        revision: int | None = None,
+        *,
+        discard_state: bool = False,
+        if_match: int | str | None = None,
+    ) -> schema.Plan:
+        body = {"revision": revision, "discard_state": discard_state, "dry_run": True}
+        return self._operate(schema.Plan, "POST", _chain_path(name, "rollback"), body, None, if_match)
+
+    def delete(self, name: str, *, if_match: int | str | None = None) -> None:
+        self._request("DELETE", _chain_path(name), headers=_condition(if_match))
 
     def pause(self, name: str) -> schema.ChainStatus:
         return schema.ChainStatus.model_validate_json(self._request("POST", _chain_path(name, "pause")))
@@ -79,11 +150,12 @@ class Client:
     def verify(self, name: str) -> schema.Verdict:
         return schema.Verdict.model_validate_json(self._request("POST", _chain_path(name, "verify")))
 
-    def switchover(self, name: str, function: str, to: str | None = None) -> schema.SwitchoverResult:
+    def switchover(
+        self, name: str, function: str, to: str | None = None, *, progress: Progress | None = None
+    ) -> schema.SwitchoverResult:
         """Returns when the function has moved. Raises FlowkeelError if the move was abandoned."""
-        body = {"function": function, "to": to}
-        reply = self._request("POST", _chain_path(name, "switchover"), body, _LONGEST_MOVE)
-        return schema.SwitchoverResult.model_validate_json(reply)
+        path, body = _chain_path(name, "switchover"), {"function": function, "to": to}
+        return self._operate(schema.SwitchoverResult, "POST", path, body, progress, timeout=_LONGEST_MOVE)
 
     def failover(self, name: str, node: str) -> schema.ChainStatus:
         reply = self._request("POST", _chain_path(name, "failover"), {"node": node})
@@ -112,6 +184,40 @@ class Client:
     def history(self, chain: str | None = None, limit: int = 100) -> list[schema.HistoryEntry]:
         query = urlencode({"limit": limit} if chain is None else {"limit": limit, "chain": chain})
         return schema.History.model_validate_json(self._request("GET", f"/history?{query}")).history
+
+    def events(self, chain: str | None = None, after: int | None = None) -> Iterator[schema.HistoryEntry]:
+        """The history from the entry after `after`, or from now, without end.
+
+        It outlasts a minute without a controller, and then misses and repeats nothing.
+        """
+        heard = None
+        while True:
+            try:
+                path = f"/api/v1/events{_query(chain=chain, after=after)}"
+                with self.transport.request("GET", path, None, {}, _STREAM_SILENCE) as stream:
+                    for last, data in _server_sent(stream):
+                        after, heard = last, time.monotonic()
+                        if data:
+                            yield schema.HistoryEntry.model_validate_json(data)
+            except errors.UnavailableError:
+                if heard is None or time.monotonic() - heard > _STREAM_PATIENCE:
+                    raise
+            time.sleep(0.5)
+
+    def operations(self) -> list[schema.Operation]:
+        return self._get(schema.Operations, "/operations").operations
+
+    def operation(self, key: str, wait: float = 0) -> schema.Operation:
+        return self._get(schema.Operation, f"/operations/{quote(key, safe='')}", wait=wait)
+
+    def write(
+        self, chain: str, function: str, handler: str, value: str = "", *, all_nodes: bool = False
+    ) -> list[str]:
+        """Writes a handler on the function's active node, or on all. Returns the nodes."""
+        path = _chain_path(chain, "functions", function, "handlers", handler)
+        return self._operate(
+            schema.HandlerWritten, "POST", path, {"value": value, "all_nodes": all_nodes}
+        ).nodes
 
     def read(self, chain: str, function: str, handler: str, parameter: str = "") -> str:
         """Reads HANDLER, or ELEMENT.HANDLER of an element inside the function, on its active node."""
@@ -160,33 +266,73 @@ class Client:
         )
         return self._request("GET", f"{path}?{urlencode(query)}")
 
-    def _request(self, method: str, path: str, body: object = None, timeout: float = 0) -> bytes:
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
-        connection = http.client.HTTPConnection(self._endpoint.host or "localhost", self._endpoint.port or 80)
-        try:
-            connection.sock = self._endpoint.connect(max(timeout, self._timeout))
-            connection.request(method, f"/api/v1{path}", None if body is None else json.dumps(body), headers)
-            response = connection.getresponse()
-            content = response.read()
-        except (OSError, http.client.HTTPException) as error:
-            raise errors.UnavailableError(
-                f"cannot reach the controller at {self._endpoint}: {error}"
-            ) from None
-        finally:
-            connection.close()
-        if response.status >= 300:
-            raise self._error(response.status, content)
-        return content
+    def _get(self, model: type[M], path: str, **query: object) -> M:
+        return model.model_validate_json(self._request("GET", path + _query(**query)))
 
-    def _error(self, status: int, content: bytes) -> errors.FlowkeelError:
-        try:
-            detail = schema.ErrorReply.model_validate_json(content).error
-        except ValueError:
-            return errors.FlowkeelError(f"{self._endpoint} answered HTTP {status}, not as a controller would")
-        if detail.code == "unauthorized":
-            return errors.FlowkeelError("the controller refused the token; check FLOWKEEL_TOKEN_FILE")
-        problems = [errors.Problem(p.message, p.file, p.line) for p in detail.problems]
-        return _ERRORS.get(detail.code, errors.FlowkeelError)(detail.message, problems)
+    def _operate(
+        self,
+        model: type[M],
+        method: str,
+        path: str,
+        body: object,
+        progress: Progress | None = None,
+        if_match: int | str | None = None,
+        timeout: float = 0,
+    ) -> M:
+        headers = _condition(if_match) | ({"Prefer": "respond-async"} if progress else {})
+        with self.transport.request(
+            method, f"/api/v1{path}", body, headers, max(timeout, self._timeout)
+        ) as reply:
+            status, content = reply.status, reply.read()
+        if status != 202 or progress is None:
+            return model.model_validate_json(content)
+        operation, told = schema.Operation.model_validate_json(content), list[schema.Step]()
+        while True:
+            for step in operation.steps:
+                if step not in told:
+                    progress(step.message)
+            told = operation.steps
+            if operation.error:
+                raise error_of(operation.error)
+            if operation.state == "succeeded":
+                return model.model_validate(operation.result)
+            operation = self.operation(operation.id, _PROGRESS_INTERVAL)
+
+    def _request(
+        self, method: str, path: str, body: object = None, headers: Mapping[str, str] | None = None
+    ) -> bytes:
+        with self.transport.request(method, f"/api/v1{path}", body, headers or {}, self._timeout) as reply:
+            return reply.read()
+
+
+def _body(bundle: "Bundle") -> dict[str, object]:
+    files = {path: base64.b64encode(content).decode() for path, content in bundle.files.items()}
+    return {"spec": bundle.chain.document(), "files": files}
+
+
+def _condition(if_match: int | str | None) -> dict[str, str]:
+    if if_match is None:
+        return {}
+    return {"If-None-Match": "*"} if if_match == 0 else {"If-Match": f'"{if_match}"'}
+
+
+def _query(**values: object) -> str:
+    given = {name: value for name, value in values.items() if value is not None}
+    return f"?{urlencode(given)}" if given else ""
+
+
+def _server_sent(lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The id and the data of each whole event. A heartbeat has no data."""
+    last, data = 0, b""
+    for line in lines:
+        name, _, value = line.partition(b": ")
+        if line == b"\n":
+            yield last, data
+            data = b""
+        elif name == b"id" and line.endswith(b"\n"):
+            last = int(value)
+        elif name == b"data":
+            data = value
 
 
 def _chain_path(*parts: str) -> str:

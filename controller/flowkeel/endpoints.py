@@ -5,7 +5,8 @@ import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from ipaddress import ip_address
 from pathlib import Path
 
 from flowkeel.errors import FlowkeelError, InputError
@@ -18,6 +19,7 @@ class Endpoint:
     host: str = ""
     port: int = 0
     path: Path | None = None
+    tls: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Endpoint":
@@ -28,8 +30,31 @@ class Endpoint:
             raise InputError(f"{text!r} is neither HOST:PORT nor unix:PATH")
         return cls(host.strip("[]"), int(port))
 
+    @classmethod
+    def of_url(cls, text: str) -> "Endpoint":
+        """Also takes http:// or https:// before HOST:PORT."""
+        scheme, separator, rest = text.partition("://")
+        if not separator or text.startswith("unix:"):
+            return cls.parse(text)
+        if scheme not in ("http", "https") or rest.startswith("unix:"):
+            raise InputError(f"{text!r} is not http://HOST:PORT, https://HOST:PORT or unix:PATH")
+        return replace(cls.parse(rest.rstrip("/")), tls=scheme == "https")
+
     def __str__(self) -> str:
-        return f"unix:{self.path}" if self.path else f"{self.host}:{self.port}"
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"unix:{self.path}" if self.path else f"{host}:{self.port}"
+
+    @property
+    def url(self) -> str:
+        return str(self) if self.path else f"http{'s' * self.tls}://{self}"
+
+    @property
+    def local(self) -> bool:
+        """What goes there stays on this machine."""
+        try:
+            return self.path is not None or self.host == "localhost" or ip_address(self.host).is_loopback
+        except ValueError:
+            return False
 
     def listen(self) -> socket.socket:
         try:
@@ -88,8 +113,16 @@ def read_token(path: Path) -> str:
 def ensure_token(path: Path) -> str:
     """Reads a token, after making one that only its owner can read if there is none."""
     if not path.exists():
-        draft = path.with_suffix(".new")
-        draft.touch(mode=0o600)
-        draft.write_text(secrets.token_urlsafe(32) + "\n")
-        draft.replace(path)
+        write_private(path, f"{secrets.token_urlsafe(32)}\n".encode())
     return read_token(path)
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """The file appears whole or not at all, even in a power cut, and only its owner can read it."""
+    draft = path.with_name(f"{path.name}.new")
+    draft.unlink(missing_ok=True)
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

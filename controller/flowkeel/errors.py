@@ -66,3 +66,27 @@ class StandbyError(UnavailableError):
     """This controller does not lead, and did nothing. The request may be sent to another."""
 
     code = "standby"
+
+
+class StaleError(ConflictError):
+    """The chain is not at the revision that the request expects."""
+
+    code = "stale"
+
+
+class BusyError(UnavailableError):
+    """A limit on concurrent work is reached. Nothing was done."""
+
+    code = "busy"
+
+
+class UnauthorizedError(FlowkeelError):
+    """The token is missing or wrong."""
+
+    code = "unauthorized"
+
+
+class ForbiddenError(FlowkeelError):
+    """The token is read-only."""
+
+    code = "forbidden"

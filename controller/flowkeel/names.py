@@ -19,3 +19,8 @@ def check_name(name: str, kind: str) -> str:
 def natural_order(name: str) -> list[str]:
     """A sort key that puts n2 before n10."""
     return [part.zfill(64) if part.isdigit() else part for part in re.split(r"([0-9]+)", name)]
+
+
+def printable(text: str) -> str:
+    """With line breaks and other control characters spelt out, for a log or a terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -4,6 +4,9 @@ from typing import Any, Literal
 
 from pydantic import Base64Bytes, BaseModel, ConfigDict, Field
 
+Access = Literal["read", "admin"]
+Action = Literal["none", "create", "update", "replace"]
+
 
 class FunctionStatus(BaseModel):
     name: str
@@ -42,6 +45,7 @@ class ChainStatus(BaseModel):
     undeclared: list[str] = Field(
         default=[], description="Elements whose state is neither declared nor waived."
     )
+    etag: str = Field(default="", description="Names the chain's configuration, for If-Match.")
 
     @property
     def ready(self) -> bool:
@@ -78,6 +82,41 @@ class Status(BaseModel):
     nodes: list[NodeStatus]
 
 
+class Chains(BaseModel):
+    chains: list[ChainStatus]
+
+
+class Nodes(BaseModel):
+    nodes: list[NodeStatus]
+
+
+class Caller(BaseModel):
+    access: Access
+
+
+class Health(BaseModel):
+    alive: bool
+    role: Literal["leader", "standby"]
+
+
+class SideTraffic(BaseModel):
+    """IP packets, since this node's router started."""
+
+    node: str
+    side: Literal["inside", "outside"]
+    time: float = Field(description="When they were read: seconds on the node's own steady clock.")
+    received_packets: int
+    received_bytes: int
+    sent_packets: int
+    sent_bytes: int
+
+
+class ChainTraffic(BaseModel):
+    sides: list[SideTraffic] = Field(description="Of each node that has a role.")
+    entries: dict[str, int] = Field(description="The `count` of each function that has one.")
+    problems: list[str] = Field(description="Why some nodes are left out.")
+
+
 class HistoryEntry(BaseModel):
     id: int
     time: str = Field(description="RFC 3339, in UTC.")
@@ -98,14 +137,62 @@ class HistoryQuery(BaseModel):
     limit: int = Field(default=100, ge=1, le=10_000, description="How many of the latest entries.")
 
 
-class ApplyRequest(BaseModel):
+class EventQuery(BaseModel):
+    chain: str | None = Field(default=None, max_length=63)
+    after: int | None = Field(default=None, ge=0, description="An entry's id. Without it, only new entries.")
+    seconds: float | None = Field(default=None, ge=0, le=86400, description="End the stream after this long.")
+
+
+class ChainBundle(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     spec: dict[str, Any] = Field(description="A chain file, as JSON.")
     files: dict[str, Base64Bytes] = Field(
         default={}, description="Each file and library that it names, by path."
     )
+
+
+class ChangeOptions(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     discard_state: bool = Field(default=False, description="Replace a running chain that differs.")
+    dry_run: bool = Field(default=False, description="Check it, change nothing, and reply with a Plan.")
+
+
+class ApplyRequest(ChainBundle, ChangeOptions):
+    pass
+
+
+class RollbackRequest(ChangeOptions):
+    revision: int | None = Field(default=None, ge=1, description="Else the one before the current.")
+
+
+class Plan(BaseModel):
+    chain: str
+    action: Action = Field(description="`update` keeps all state, and `replace` discards it.")
+    base: int | None = Field(description="The revision that it was compared with.")
+    obstacles: list[str] = Field(description="What differs and cannot change live.")
+    diff: str = Field(description="A unified diff of the chain and its files.")
+
+
+class DiffQuery(BaseModel):
+    base: int | None = Field(default=None, ge=1, description="A revision; else the one that runs.")
+
+
+class RevisionSummary(BaseModel):
+    number: int
+    time: str | None = Field(description="RFC 3339. Null if an older controller stored it.")
+    current: bool
+
+
+class Revisions(BaseModel):
+    revisions: list[RevisionSummary] = Field(description="Oldest first.")
+
+
+class Revision(BaseModel):
+    number: int
+    spec: dict[str, Any] = Field(description="The chain file, as JSON, without its defaults.")
+    files: dict[str, str] = Field(description="The SHA-256 of each file, by path.")
 
 
 class ApplyResult(BaseModel):
@@ -167,6 +254,17 @@ class HandlerValue(BaseModel):
     value: str
 
 
+class HandlerWrite(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    value: str = Field(default="", max_length=1 << 16)
+    all_nodes: bool = Field(default=False, description="Write on the dormant copies too, for soft state.")
+
+
+class HandlerWritten(BaseModel):
+    nodes: list[str]
+
+
 class ErrorProblem(BaseModel):
     file: str | None
     line: int | None
@@ -181,3 +279,29 @@ class ErrorDetail(BaseModel):
 
 class ErrorReply(BaseModel):
     error: ErrorDetail
+
+
+class Step(BaseModel):
+    time: str
+    message: str
+
+
+class Operation(BaseModel):
+    id: str
+    kind: str = Field(description="The operationId of the route that began it.")
+    chain: str | None
+    node: str | None
+    state: Literal["running", "succeeded", "failed"] = "running"
+    started: str
+    finished: str | None = None
+    steps: list[Step] = Field(default=[], description="Its progress: the latest 100 steps, oldest first.")
+    result: dict[str, Any] | None = Field(default=None, description="What the route answers with 200.")
+    error: ErrorDetail | None = None
+
+
+class Operations(BaseModel):
+    operations: list[Operation] = Field(description="Oldest first.")
+
+
+class OperationQuery(BaseModel):
+    wait: float = Field(default=0, ge=0, le=60, description="Seconds to wait for its end before replying.")

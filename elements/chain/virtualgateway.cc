@@ -52,6 +52,7 @@ inline Packet* VirtualGateway::from_wire(Packet* packet) {
   WritablePacket* frame = packet->uniqueify();
   if (frame == nullptr) return nullptr;
   Bytes entering = _gateway->receive({frame->data(), frame->length()});
+  if (!entering.empty()) _received.add(entering.size());
   if (entering.data() != frame->data() + _gateway->header_size()) [[unlikely]] {
     Packet* whole = entering.empty() ? nullptr : make_ip_packet(entering);
     if (whole != nullptr) whole->set_timestamp_anno(frame->timestamp_anno());
@@ -66,6 +67,7 @@ inline Packet* VirtualGateway::from_wire(Packet* packet) {
 }
 
 inline Packet* VirtualGateway::to_wire(Packet* packet) {
+  _sent.add(packet->length());
   size_t header = _gateway->header_size();
   WritablePacket* frame = packet->push(header);
   if (frame == nullptr) return nullptr;
@@ -95,7 +97,14 @@ void VirtualGateway::take_over() {
   flush();
 }
 
+std::string VirtualGateway::traffic() const {
+  return R"({"received_packets":)" + std::to_string(_received.packets) + R"(,"received_bytes":)" +
+         std::to_string(_received.bytes) + R"(,"sent_packets":)" + std::to_string(_sent.packets) +
+         R"(,"sent_bytes":)" + std::to_string(_sent.bytes) + "}";
+}
+
 void VirtualGateway::add_handlers() {
+  add_reader<VirtualGateway, &VirtualGateway::traffic>("traffic");
   add_reader<VirtualGateway, &VirtualGateway::drops>("drops");
   add_reader<VirtualGateway, &VirtualGateway::neighbours>("neighbours");
   add_reader<VirtualGateway, &VirtualGateway::reassembling>("reassembling");

@@ -41,6 +41,9 @@ Keywords:
   HAIRPIN     An address or prefix. Packets for it from input 1 leave output 0, as if they had come from the wire.
               May be repeated. A node's OUTSIDE gateway also does this for each ADDRESS.
 
+=h traffic r
+JSON: the IP packets and bytes that the chain has received from this side, and has sent to it.
+
 =h neighbours r
 Entries in the ARP and Neighbor Discovery caches.
 
@@ -73,10 +76,21 @@ class VirtualGateway : public ListElement, private edge::Gateway::Host {
   // Of packets that wait to enter the chain again.
   static constexpr size_t kMostTurnedBytes = 4 << 20;
 
+  struct Count {
+    uint64_t packets = 0;
+    uint64_t bytes = 0;
+
+    void add(size_t length) {
+      packets++;
+      bytes += length;
+    }
+  };
+
   void receive(int port, Packet* first) override;
   Packet* from_wire(Packet* packet);
   Packet* to_wire(Packet* packet);
   std::string drops() const { return _gateway->drops.report(); }
+  std::string traffic() const;
   std::string neighbours() const { return std::to_string(_gateway->neighbours()); }
   std::string reassembling() const { return std::to_string(_gateway->incomplete_datagrams()); }
   void flush() { send(1, std::exchange(_leaving, {})); }
@@ -93,6 +107,8 @@ class VirtualGateway : public ListElement, private edge::Gateway::Host {
   PacketList _leaving;
   PacketList _turned;
   size_t _turned_bytes = 0;
+  Count _received;
+  Count _sent;
 };
 
 }  // namespace flowkeel

@@ -3,6 +3,8 @@ from contextlib import closing
 
 import pytest
 
+from .daemons import run_controller
+
 
 @pytest.fixture
 def edge(root, tmp_path):
@@ -20,9 +22,25 @@ def edge(root, tmp_path):
     return write
 
 
-@pytest.fixture
-def old_store(root, tmp_path):
+@pytest.fixture(scope="session")
+def make_old_store(root):
     """Of version 3: `edge` at revision 2, the paused rollback chain `back`, and the deleted `gone`."""
-    with closing(sqlite3.connect(tmp_path / "store.db")) as db:
-        db.executescript((root / "tests/controller/store-v3.sql").read_text())
-    return tmp_path / "store.db"
+
+    def make(directory):
+        with closing(sqlite3.connect(directory / "store.db")) as db:
+            db.executescript((root / "tests/controller/store-v3.sql").read_text())
+        return directory / "store.db"
+
+    return make
+
+
+@pytest.fixture
+def old_store(make_old_store, tmp_path):
+    return make_old_store(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def controller(tmp_path_factory):
+    """It has no agents and no chains."""
+    with run_controller(tmp_path_factory.mktemp("controller")) as running:
+        yield running

@@ -1,77 +1,40 @@
 """A real controller with no agents, through HTTP, the agent port and the command line."""
 
-import http.client
+import asyncio
 import json
 import re
-import socket
-import subprocess
-import sys
-import time
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import closing
 
 import pytest
 import yaml
 
-from flowkeel.control.api import MAX_REQUEST_BYTES
+from flowkeel.control.api import create_app
+from flowkeel.control.fleet import Fleet
+from flowkeel.control.identity import Identity, TlsOptions
+from flowkeel.control.store import Store
+from flowkeel.control.web import limits
+from flowkeel.control.web.access import Tokens
 from flowkeel.endpoints import Endpoint
 
+from .daemons import wait_for_line
 
-@contextmanager
-def daemon(log, *arguments):
-    with log.open("w") as output:
-        process = subprocess.Popen([sys.executable, "-m", "flowkeel", *map(str, arguments)], stderr=output)
-    try:
-        yield process
-    finally:
-        process.terminate()
-        status = process.wait(30)
-    assert status == 0
-    assert "Traceback" not in log.read_text()
-
-
-def wait_for_line(log, text):
-    deadline = time.monotonic() + 60
-    while text not in log.read_text():
-        assert time.monotonic() < deadline, log.read_text()
-        time.sleep(0.05)
-
-
-@dataclass
-class Controller:
-    directory: Path
-    port: int
-
-    @property
-    def environment(self):
-        token_file = self.directory / "api.token"
-        return {"FLOWKEEL_API": f"http://127.0.0.1:{self.port}", "FLOWKEEL_TOKEN_FILE": str(token_file)}
-
-    def request(self, method, path, body=None, token=None):
-        token = (self.directory / "api.token").read_text().strip() if token is None else token
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
-            headers = {"Authorization": f"Bearer {token}"} if token else {}
-            connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body, headers)
-            response = connection.getresponse()
-            return response.status, json.loads(response.read())
-
-    def agent(self, directory, name, token_file=None):
-        directory.mkdir()
-        options = ["--name", name, "--controller", f"unix:{self.directory}/agents", "--run-dir", directory]
-        token_file = token_file or self.directory / "agent.token"
-        return daemon(directory / "log", "agent", *options, "--token-file", token_file)
+PUBLIC = {"/liveness", "/readiness", "/api/v1/openapi.json"}
 
 
 @pytest.fixture(scope="module")
-def controller(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("controller")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    options = ["--listen", f"127.0.0.1:{port}", "--agent-listen", f"unix:{directory}/agents"]
-    with daemon(directory / "log", "controller", "--data-dir", directory, *options):
-        wait_for_line(directory / "log", "API on")
-        yield Controller(directory, port)
+def routes(tmp_path_factory):
+    """The method, rule and a path of everything in the application's URL map, documented or not."""
+    directory = tmp_path_factory.mktemp("routes")
+
+    async def make():
+        with closing(Store(directory / "store.db")) as store:
+            identity = Identity(directory, [], TlsOptions())
+            return create_app(store, Fleet(store, "unused"), Tokens.ensure(directory), identity)
+
+    rules = asyncio.run(make()).url_map.iter_rules()
+    return [
+        (method, rule.rule, re.sub(r"<[^>]*>", "1", rule.rule)) for rule in rules for method in rule.methods
+    ]
 
 
 @pytest.fixture
@@ -79,20 +42,41 @@ def body(root):
     return {"spec": yaml.safe_load((root / "conf/edge.yaml").read_text()), "files": {"edge.rules": ""}}
 
 
-def test_tokens_are_made_for_their_owner_alone(controller):
-    modes = [(controller.directory / name).stat().st_mode & 0o777 for name in ("api.token", "agent.token")]
-    assert modes == [0o600, 0o600]
+def test_secrets_are_made_for_their_owner_alone(controller):
+    for name in ("api.token", "read.token", "agent.token", "ca.key"):
+        assert (controller.directory / name).stat().st_mode & 0o777 == 0o600
 
 
-def test_every_route_needs_the_api_token(controller):
-    paths = controller.request("GET", "/api/v1/openapi.json", token="")[1]["paths"]
-    assert "/api/v1/chains/{name}" in paths
-    agent_token = (controller.directory / "agent.token").read_text().strip()
-    for path, methods in paths.items():
-        for method in methods:
-            for token in ("", "wrong", "é", agent_token):
-                status, reply = controller.request(method.upper(), re.sub(r"{\w+}", "x", path), token=token)
-                assert (status, reply["error"]["code"]) == (401, "unauthorized")
+def test_every_route_but_the_public_ones_needs_a_token(controller, routes):
+    assert len(routes) > 50
+    for method, rule, path in routes:
+        for token in ("", "wrong", "é", controller.token("agent")):
+            with controller.open(method, path, token=token) as response:
+                assert (response.status == 401) == (rule not in PUBLIC), (method, rule)
+
+
+def test_the_read_only_token_changes_nothing_and_sees_no_file_or_handler(controller, routes):
+    for method, rule, path in routes:
+        if rule not in PUBLIC:
+            private = re.search(r"/handlers/|/bundle$|/diff$", rule)
+            with controller.open(method, path, token=controller.token("read")) as response:
+                assert (response.status == 403) == bool(private or method not in ("GET", "HEAD")), rule
+
+
+def test_the_health_checks_answer_anybody(controller):
+    for path in ("/liveness", "/readiness"):
+        assert controller.request("GET", path, token="") == (200, {"alive": True, "role": "leader"})
+
+
+def test_the_manual_lists_every_route(root, routes):
+    def shape(path):
+        return re.sub(r"<[^>]*>|\b[A-Z]+\b", "*", path.removeprefix("/api/v1"))
+
+    manual = (root / "docs/api.md").read_text()
+    listed = {(method, shape(path)) for method, path in re.findall(r"`([A-Z]+) (/[\w/.]*)", manual)}
+    assert listed == {
+        (method, shape(rule)) for method, rule, _ in routes if method not in ("HEAD", "OPTIONS")
+    }
 
 
 @pytest.mark.parametrize(
@@ -110,6 +94,14 @@ def test_every_route_needs_the_api_token(controller):
         ("POST", "/api/v1/nodes/absent/undrain", None, 404, "not_found"),
         ("GET", "/api/v1/history?chain=absent", None, 404, "not_found"),
         ("GET", "/api/v1/history?limit=0", None, 422, "invalid"),
+        ("GET", "/api/v1/nodes/absent", None, 404, "not_found"),
+        ("GET", "/api/v1/operations/absent", None, 404, "not_found"),
+        ("GET", "/api/v1/chains/absent/revisions", None, 404, "not_found"),
+        ("GET", f"/api/v1/chains/absent/revisions/{1 << 70}", None, 404, "not_found"),
+        ("POST", "/api/v1/chains/absent/rollback", "{}", 404, "not_found"),
+        ("POST", "/api/v1/chains/absent/switchover", r'{"function": "\ud800"}', 404, "not_found"),
+        ("DELETE", "/api/v1/chains/absent?dry_run=true", None, 422, "invalid"),
+        ("GET", "/api/v1/events?seconds=nan", None, 422, "invalid"),
         ("POST", "/api/v1/status", None, 405, "invalid"),
         ("PUT", "/api/v1/chains/edge", "{", 400, "invalid"),
         ("PUT", "/api/v1/chains/edge", "[]", 422, "invalid"),
@@ -124,9 +116,20 @@ def test_errors_have_one_shape(controller, method, path, content, status, code):
     assert set(reply["error"]) == {"code", "message", "problems"}
 
 
-def test_a_request_over_the_limit_is_refused(controller):
-    status, reply = controller.request("PUT", "/api/v1/chains/edge", b" " * (MAX_REQUEST_BYTES + 1))
-    assert (status, reply["error"]["code"]) == (413, "invalid")
+@pytest.mark.parametrize(
+    ("method", "path", "size", "options", "status", "words"),
+    [
+        ("PUT", "", limits.MAX_REQUEST_BYTES + 1, {}, 413, "48 MiB"),
+        ("PUT", "", 0, {"headers": {"Content-Length": str(1 << 40)}}, 413, "Too Large"),
+        ("PUT", "", 8 << 20, {"token": ""}, 401, "Bearer"),
+        ("POST", "/switchover", limits.MAX_SMALL_REQUEST_BYTES + 1, {}, 413, "1 MiB"),
+        ("GET", "", 0, {"headers": {"X-Long": "x" * limits.MAX_HEADER_BYTES}}, 431, "Too Large"),
+    ],
+)
+def test_a_request_over_a_limit_is_refused(controller, method, path, size, options, status, words):
+    got, reply = controller.request(method, f"/api/v1/chains/edge{path}", b" " * size or None, **options)
+    assert got == status
+    assert words in reply["error"]["message"]
 
 
 def test_a_chain_must_match_its_url_and_bring_its_files(controller, body):
@@ -152,7 +155,7 @@ def test_having_no_chain_does_not_pass_for_safe(controller, flowkeel):
 
 def test_an_agent_needs_the_token_and_a_name_of_its_own(controller, tmp_path, driver):
     (tmp_path / "wrong.token").write_text("x" * 32)
-    with controller.agent(tmp_path / "stranger", "stranger", tmp_path / "wrong.token"):
+    with controller.agent(tmp_path / "stranger", "stranger", token_file=tmp_path / "wrong.token"):
         wait_for_line(tmp_path / "stranger/log", "the agent tokens differ")
     with controller.agent(tmp_path / "first", "twin"):
         wait_for_line(tmp_path / "first/log", "connected to")

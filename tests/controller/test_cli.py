@@ -42,7 +42,15 @@ def test_a_rendered_directory_is_complete(flowkeel, root, tmp_path, driver):
         (["agent", "--threads", "0"], {}, 2, "--threads"),
         (["lab", "crash", "n1"], {}, 1, "no lab is running"),
         (["lab", "down"], {}, 0, "no lab is running"),
-        (["controller", "--listen", "198.18.0.1:80", "--data-dir", "data"], {}, 2, "only on loopback"),
+        (
+            ["status"],
+            {"FLOWKEEL_API": "http://198.18.0.1:80", "FLOWKEEL_TOKEN_FILE": "token"},
+            2,
+            "use https://",
+        ),
+        (["controller", "--data-dir", "data", "--tls-cert", "token"], {}, 2, "cannot use the certificate"),
+        (["controller", "--data-dir", "data", "--tls-name", "a b"], {}, 2, "neither a host name nor"),
+        (["graph", "absent.yaml"], {}, 2, "No such file"),
         (["agent", "--name", "a", "--token-file", "absent"], {}, 2, "cannot read the token"),
     ],
 )

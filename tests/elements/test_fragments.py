@@ -1,5 +1,6 @@
 """Reassembly and hairpins in real graphs."""
 
+import json
 import random
 import struct
 
@@ -109,6 +110,13 @@ def test_a_gateway_reassembles_only_if_asked(host):
     assert result.outputs[0] == [udp(CLIENT, SERVER, PAYLOAD, ttl=63)]
     assert result.handlers["reassembling"] == "1"
     assert len(host.play(f"{GATEWAY})", steps, "reassembling").outputs[0]) == len(steps)
+
+
+def test_a_gateway_counts_the_ip_packets_that_pass_it(host):
+    out, back = udp(CLIENT, SERVER, b"x" * 100), udp(SERVER, CLIENT, b"x")
+    steps = [(0, ether(VIRTUAL, NEIGHBOUR, out))] * 2 + [(0, ether(NEIGHBOUR, NEIGHBOUR, out)), (1, back)]
+    counts = json.loads(host.play(f"{GATEWAY})", steps, "traffic").handlers["traffic"])
+    assert counts == {"received_packets": 2, "received_bytes": 256, "sent_packets": 1, "sent_bytes": 29}
 
 
 def test_a_gateway_turns_hairpins_back_and_carries_only_its_own_versions(host):

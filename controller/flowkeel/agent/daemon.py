@@ -20,7 +20,7 @@ from flowkeel.agent.supervisor import Settings, Supervisor
 from flowkeel.endpoints import Endpoint
 from flowkeel.errors import ConflictError, FlowkeelError
 from flowkeel.hosts import ClickHost, HostKind, stage
-from flowkeel.wire import MAX_MESSAGE_BYTES, PING_INTERVAL, Connection, Message
+from flowkeel.wire import MAX_MESSAGE_BYTES, PING_INTERVAL, Connection, Encryption, Message
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +38,12 @@ class Agent:
         hosts: Mapping[HostKind, ClickHost],
         hook: Path | None,
         threads: int | None = None,
+        encryption: Encryption | None = None,
     ) -> None:
         self._name = name
         self._controller = controller
         self._token = token
+        self._encryption = encryption
         self._run_dir = run_dir.absolute()
         self._hosts = hosts
         self._threads = threads
@@ -100,7 +102,9 @@ class Agent:
         sock = await asyncio.to_thread(self._controller.connect, _CONNECT_TIMEOUT)
         connection = Connection(*await asyncio.open_connection(sock=sock, limit=MAX_MESSAGE_BYTES))
         try:
-            await connection.greet_controller(self._name, self._token)
+            await connection.greet_controller(
+                self._name, self._token, self._encryption, self._controller.host
+            )
             routers = {deployment: router.settings.chain for deployment, router in self._routers.items()}
             labels = {deployment: router.configuration.label for deployment, router in self._routers.items()}
             connection.send(
@@ -148,6 +152,10 @@ class Agent:
                 return await self._start(request)
             case "read":
                 return await self._router(request).read(request["handler"], request.get("parameter", ""))
+            case "write":
+                return await self._router(request).write(request["handler"], request["value"])
+            case "counters":
+                return await self._router(request).counters(request["functions"], drops=request["drops"])
             case "prepare":
                 await self._router(request).prepare(request)
                 return None

@@ -15,6 +15,7 @@ from pathlib import Path
 from flowkeel.agent import flows
 from flowkeel.agent.configuration import Configuration
 from flowkeel.agent.control_socket import ControlSocket
+from flowkeel.agent.counters import read_counters
 from flowkeel.agent.dpdk import dpdk_options
 from flowkeel.agent.network import claim_fabric_port
 from flowkeel.agent.process import CONTROL_FILE, RouterProcess
@@ -152,6 +153,19 @@ class Supervisor:
         if len(value) > MAX_MESSAGE_BYTES // 6:  # JSON may spend six bytes on one.
             raise FlowkeelError(f"{handler} is larger than {MAX_MESSAGE_BYTES // 6 >> 20} MiB")
         return value.decode(errors="replace")
+
+    async def write(self, handler: str, value: str) -> bool:
+        """False if there is no such handler."""
+        async with self._control() as control:
+            try:
+                await control.write(handler, value.encode())
+            except NotFoundError:
+                return False
+        return True
+
+    async def counters(self, functions: list[str], *, drops: bool) -> Message:
+        async with self._control() as control:
+            return await read_counters(control, functions, drops=drops)
 
     async def remove(self) -> None:
         """Ends the router and deletes its files. Merely cancelling the agent does neither."""

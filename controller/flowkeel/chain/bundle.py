@@ -1,6 +1,7 @@
 """A chain together with the files that it names: everything that `apply` ships."""
 
 import hashlib
+import json
 import posixpath
 import re
 from collections.abc import Callable, Mapping
@@ -50,6 +51,14 @@ class Bundle:
     @cached_property
     def hashes(self) -> dict[str, str]:
         return {path: hashlib.sha256(content).hexdigest() for path, content in self.files.items()}
+
+    @cached_property
+    def digest(self) -> str:
+        whole = json.dumps([self.chain.document(), self.hashes], sort_keys=True)
+        return hashlib.sha256(whole.encode()).hexdigest()
+
+    def differs_only_in_waivers(self, other: "Bundle") -> bool:
+        return self.files == other.files and self.chain.without_waivers() == other.chain.without_waivers()
 
     @cached_property
     def libraries(self) -> list[str]:

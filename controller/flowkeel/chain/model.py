@@ -168,6 +168,10 @@ class Chain(Model):
                 found |= {("functions", index, *key, number): path for number, path in enumerate(paths)}
         return found
 
+    def document(self) -> dict[str, Any]:
+        """As a chain file would say it, without the defaults."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
     def without_waivers(self) -> "Chain":
         """All that reaches the routers."""
         functions = (

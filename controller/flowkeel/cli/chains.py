@@ -1,5 +1,7 @@
 """Commands that compose, deploy and inspect chains."""
 
+from contextlib import suppress
+from itertools import chain as join
 from pathlib import Path
 from typing import Annotated
 
@@ -9,17 +11,24 @@ from flowkeel.cli.common import (
     ChainName,
     ChainPath,
     ClickPrefixes,
+    DiscardState,
+    DryRun,
+    IfRevision,
     Json,
     OneChain,
     connect,
     only_chain,
+    print_applied,
     print_chain,
     print_findings,
     print_json,
+    print_plan,
     print_table,
+    show_progress,
 )
 from flowkeel.cli.editing import chain_names
 from flowkeel.errors import FlowkeelError, InputError
+from flowkeel.names import printable
 
 
 def validate(
@@ -82,9 +91,9 @@ def render(
 
 def apply(
     file: ChainPath,
-    discard_state: Annotated[
-        bool, typer.Option("--discard-state", help="Replace a changed chain, which breaks its connections.")
-    ] = False,
+    discard_state: DiscardState = False,
+    dry_run: DryRun = False,
+    if_revision: IfRevision = None,
     as_json: Json = False,
 ) -> None:
     """Deploy a chain, or change its rules and settings live. Applying it again changes nothing."""
@@ -94,32 +103,36 @@ def apply(
 
     source = load_chain(file)
     client = connect()
+    checkable = source.bundle.chain.io.type != "netmap"
     try:
-        applied = client.apply(source.bundle, discard_state=discard_state)
+        if dry_run:
+            plan = client.dry_run(source.bundle, discard_state=discard_state, if_match=if_revision)
+        else:
+            applied = client.apply(
+                source.bundle, discard_state=discard_state, if_match=if_revision, progress=show_progress()
+            )
     except FlowkeelError as error:
         # The nodes refused the graph. A driver here can say which of the user's lines is at fault.
-        if error.code == "failed" and error.problems and source.bundle.chain.io.type != "netmap":
-            try:
+        if error.code == "failed" and error.problems and checkable:
+            with suppress(NoDriverError):
                 check_on_its_hosts(source)
-            except NoDriverError:
-                raise error from None
         raise
-    if as_json:
-        print_json(applied.model_dump())
-    else:
-        print(f"{applied.chain.name} {'is' if applied.result == 'unchanged' else 'was'} {applied.result}")
-        print_chain(applied.chain)
-        print_findings([], source.warnings)
-    if applied.chain.undeclared or (applied.result != "unchanged" and not applied.chain.ready):
-        raise typer.Exit(1)
+    if not dry_run:
+        print_applied(applied, source.warnings, as_json=as_json)
+        return
+    if checkable and plan.action in ("create", "replace"):  # No node has seen this graph.
+        with suppress(NoDriverError):
+            check_on_its_hosts(source)
+    print_plan(plan, as_json=as_json)
 
 
 def delete(
     chain: Annotated[str, typer.Argument(help="The chain's name.", autocompletion=chain_names)],
+    if_revision: IfRevision = None,
     as_json: Json = False,
 ) -> None:
     """Stop a chain and discard its state."""
-    connect().delete(chain)
+    connect().delete(chain, if_match=if_revision)
     if as_json:
         print_json({"deleted": chain})
     else:
@@ -158,11 +171,20 @@ def status(
 def history(
     chain: OneChain = None,
     limit: Annotated[int, typer.Option(min=1, max=10_000, help="How many of the latest entries.")] = 100,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on with new entries. With --json, one on each line.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """List what changed, and why."""
-    entries = connect().history(chain, limit)
-    if as_json:
+    client = connect()
+    entries = client.history(chain, limit)
+    if follow:
+        with suppress(KeyboardInterrupt):
+            for e in join(entries, client.events(chain, after=entries[-1].id if entries else 0)):
+                text = f"{e.time}  {e.chain}  {e.epoch:>3}  {e.kind:<11}  {printable(e.message)}"
+                print(e.model_dump_json() if as_json else text, flush=True)
+    elif as_json:
         print_json({"history": [entry.model_dump() for entry in entries]})
     else:
         rows = [(entry.time, entry.chain, entry.epoch, entry.kind, entry.message) for entry in entries]

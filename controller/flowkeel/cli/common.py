@@ -1,7 +1,8 @@
 """Options and output that commands share."""
 
 import json
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,10 +10,11 @@ import typer
 
 from flowkeel.cli.editing import chain_names
 from flowkeel.errors import InputError
+from flowkeel.names import printable
 
 if TYPE_CHECKING:
     from flowkeel.client import Client
-    from flowkeel.schema import ChainStatus
+    from flowkeel.schema import ApplyResult, ChainStatus, Plan
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ChainPath = Annotated[Path, typer.Argument(metavar="CHAIN.yaml", help="A chain file.")]
@@ -22,6 +24,14 @@ ChainName = Annotated[
 ]
 OneChain = Annotated[
     str | None, typer.Argument(metavar="[CHAIN]", help="Only this chain.", autocompletion=chain_names)
+]
+DiscardState = Annotated[
+    bool, typer.Option("--discard-state", help="Replace a changed chain, which breaks its connections.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check it, show the difference, and change nothing.")]
+IfRevision = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=0, help="Only if the chain is at this revision; 0 for no chain."),
 ]
 ClickPrefixes = Annotated[
     list[Path] | None,
@@ -58,7 +68,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
     table = Table(*headings, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(printable(str(cell)) for cell in row))
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 1000  # A pipe's reader wants each row on one line.
@@ -97,3 +107,38 @@ def print_findings(problems: Sequence[str], warnings: Sequence[str]) -> None:
         print(f"problem: {problem}")
     for warning in warnings:
         print(f"warning: {warning}")
+
+
+def print_applied(applied: "ApplyResult", warnings: Sequence[str], *, as_json: bool) -> None:
+    """Exits with 1 if the change has left the chain short of what it asks for."""
+    if as_json:
+        print_json(applied.model_dump())
+    else:
+        print(f"{applied.chain.name} {'is' if applied.result == 'unchanged' else 'was'} {applied.result}")
+        print_chain(applied.chain)
+        print_findings([], warnings)
+    if applied.chain.undeclared or (applied.result != "unchanged" and not applied.chain.ready):
+        raise typer.Exit(1)
+
+
+def print_plan(plan: "Plan", *, as_json: bool) -> None:
+    if as_json:
+        print_json(plan.model_dump())
+        return
+    for line in plan.diff.splitlines():
+        colour = {"+": "green", "-": "red", "@": "cyan"}.get(line[:1])
+        typer.secho("\t".join(map(printable, line.split("\t"))), fg=colour)
+    outcome = {
+        "none": "is unchanged",
+        "create": "would be created",
+        "update": "would be updated, and keep its state",
+        "replace": "would be replaced, which breaks its connections and needs --discard-state",
+    }[plan.action]
+    print(f"{plan.chain} {outcome}")
+    if plan.obstacles:
+        print(f"cannot change live: {printable(', '.join(plan.obstacles))}")
+
+
+def show_progress() -> Callable[[str], None] | None:
+    """Only a person wants it."""
+    return (lambda step: print(f"  {printable(step)}", file=sys.stderr)) if sys.stderr.isatty() else None

@@ -1,6 +1,7 @@
 """Commands that run the two daemons."""
 
 import os
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -11,23 +12,63 @@ from flowkeel.errors import InputError
 from flowkeel.names import MAX_SHARDS
 
 
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+class LogLevel(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+
+
+Format = Annotated[LogFormat, typer.Option(help="Of the log, which goes to standard error.")]
+Level = Annotated[LogLevel, typer.Option(help="The least that is logged.")]
+TlsKey = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The key of --tls-cert, if it is not in there.")
+]
+
+
 def controller(
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="The API: a loopback address, or unix:PATH.")
+        str,
+        typer.Option(
+            metavar="HOST:PORT", help="The API; or unix:PATH. Off loopback, or after https://, it uses TLS."
+        ),
     ] = "127.0.0.1:7641",
     agent_listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where agents connect.")
     ] = "127.0.0.1:7642",
     data_dir: Annotated[
-        Path, typer.Option(metavar="DIR", help="Holds the store, api.token and agent.token.")
+        Path, typer.Option(metavar="DIR", help="Holds the store, the tokens and the authority.")
     ] = Path("/var/lib/flowkeel"),
+    tls_name: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="Another name or address for its certificate.")
+    ] = None,
+    tls_cert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A certificate to use in place of its own.")
+    ] = None,
+    tls_key: TlsKey = None,
+    agent_ca: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Admit only agents with a certificate from this authority."),
+    ] = None,
+    allow_plain_agents: Annotated[
+        bool, typer.Option("--allow-plain-agents", help="Admit agents that are too old for TLS.")
+    ] = False,
+    log_format: Format = LogFormat.text,
+    log_level: Level = LogLevel.info,
 ) -> None:
     """Run the controller."""
     from flowkeel.control.daemon import run_controller
+    from flowkeel.control.identity import TlsOptions
     from flowkeel.endpoints import Endpoint
+    from flowkeel.logs import log_to_stderr
 
-    _log_to_stderr()
-    run_controller(data_dir, Endpoint.parse(listen), Endpoint.parse(agent_listen))
+    log_to_stderr(log_format, log_level)
+    tls = TlsOptions(tuple(tls_name or ()), tls_cert, tls_key, agent_ca, allow_plain_agents)
+    run_controller(data_dir, Endpoint.of_url(listen), Endpoint.parse(agent_listen), tls)
 
 
 def agent(
@@ -51,18 +92,37 @@ def agent(
             metavar="N", min=1, max=MAX_SHARDS, help="For each router; else one a shard, up to the cores."
         ),
     ] = None,
+    ca_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also check the controller's certificate against this."),
+    ] = None,
+    tls_cert: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="This node's certificate, for the controller's --agent-ca."),
+    ] = None,
+    tls_key: TlsKey = None,
+    allow_plain: Annotated[
+        bool, typer.Option("--allow-plain", help="Obey a controller that is too old for TLS.")
+    ] = False,
+    log_format: Format = LogFormat.text,
+    log_level: Level = LogLevel.info,
 ) -> None:
     """Run this server's routers for the controller."""
     from flowkeel.agent.daemon import Agent
     from flowkeel.endpoints import Endpoint, read_token
     from flowkeel.hosts import find_hosts
+    from flowkeel.logs import log_to_stderr
     from flowkeel.names import check_name
+    from flowkeel.tls import agent_context
+    from flowkeel.wire import Encryption
 
     node = check_name(name or os.uname().nodename.partition(".")[0], "node")
     if steer_hook and not (steer_hook.is_file() and os.access(steer_hook, os.X_OK)):
         raise InputError(f"the steering hook {steer_hook} is not an executable file")
     hook = steer_hook.absolute() if steer_hook else None
-    _log_to_stderr()
+    if allow_plain and ca_file:
+        raise InputError("--allow-plain would obey controllers that --ca-file refuses")
+    log_to_stderr(log_format, log_level)
     Agent(
         node,
         Endpoint.parse(controller),
@@ -71,10 +131,5 @@ def agent(
         find_hosts(click or []),
         hook,
         threads,
+        Encryption(agent_context(ca_file, tls_cert, tls_key), allow_plain),
     ).run()
-
-
-def _log_to_stderr() -> None:
-    import logging
-
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")

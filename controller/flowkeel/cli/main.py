@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from flowkeel.bench.command import bench
-from flowkeel.cli import chains, daemons, editing, flows, lab, operations, rules
+from flowkeel.cli import chains, changes, daemons, editing, flows, graph, lab, operations, rules
 from flowkeel.cli.common import print_json
 from flowkeel.errors import FlowkeelError
 
@@ -21,16 +21,21 @@ app = typer.Typer(
 )
 app.command()(chains.validate)
 app.command()(chains.render)
+app.command()(changes.diff)
 app.command()(chains.apply)
+app.command()(changes.revisions)
+app.command()(changes.rollback)
 app.command()(chains.delete)
 app.command()(chains.status)
 app.command()(chains.history)
+app.command()(graph.graph)
 app.command()(chains.pause)
 app.command()(chains.resume)
 app.command()(operations.verify)
 app.command()(operations.switchover)
 app.command()(operations.drain)
 app.command()(operations.failover)
+app.command()(operations.handler)
 app.command()(daemons.controller)
 app.command()(daemons.agent)
 app.command()(lab.demo)

@@ -1,5 +1,6 @@
 """Commands that check and rearrange running chains."""
 
+import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +14,7 @@ from flowkeel.cli.common import (
     print_findings,
     print_json,
     print_table,
+    show_progress,
 )
 from flowkeel.cli.editing import chain_or_function_names, chain_or_node_names, node_names
 from flowkeel.errors import FlowkeelError, InputError
@@ -61,7 +63,7 @@ def switchover(
     """Move a function to another node, without losing a packet. Under rollback, all move together."""
     chain, function = _chain_and(names, "FUNCTION")
     client = connect()
-    moved = client.switchover(only_chain(client, chain), function, to)
+    moved = client.switchover(only_chain(client, chain), function, to, progress=show_progress())
     if as_json:
         print_json(moved.model_dump())
     else:
@@ -109,6 +111,35 @@ def drain(
         print_json(status.model_dump())
     else:
         print(f"{node} may take roles again" if undo else f"{node} is drained, and may be stopped")
+
+
+def handler(
+    names: Annotated[
+        list[str], typer.Argument(metavar="[CHAIN] FUNCTION.HANDLER", help="Or FUNCTION/ELEMENT.HANDLER.")
+    ],
+    write: Annotated[str | None, typer.Option(metavar="VALUE", help="Write this, which may be ''.")] = None,
+    all_nodes: Annotated[bool, typer.Option("--all-nodes", help="Write on the dormant copies too.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Read or write a function's handler, on the node that runs it."""
+    chain, full_name = _chain_and(names, "FUNCTION.HANDLER")
+    if not (match := re.fullmatch(r"(\w+)[./](.+)", full_name)):
+        raise InputError(f"{full_name!r} is neither FUNCTION.HANDLER nor FUNCTION/ELEMENT.HANDLER")
+    if all_nodes and write is None:
+        raise InputError("--all-nodes goes with --write")
+    client = connect()
+    place = (only_chain(client, chain), match[1], match[2])
+    document: dict[str, object]
+    if write is None:
+        value = client.read(*place)
+        document, text = {"value": value}, value.removesuffix("\n")
+    else:
+        nodes = client.write(*place, write, all_nodes=all_nodes)
+        document, text = {"nodes": nodes}, f"{full_name} was written on {', '.join(nodes)}"
+    if as_json:
+        print_json(document)
+    else:
+        print(text)
 
 
 def _chain_and(names: list[str], what: str) -> tuple[str | None, str]:

@@ -1,181 +1,294 @@
-"""/api/v1. docs/controller.md lists the routes."""
+"""/api/v1. docs/api.md lists the routes."""
 
-import hmac
-import logging
-from collections.abc import Callable, Coroutine
-from typing import Any, Protocol, TypeVar
+import asyncio
+import re
+from base64 import b64encode
 
-from apiflask import APIFlask, HTTPError, HTTPTokenAuth
-from pydantic import ValidationError
+from flask import Flask, Response, g, request
+from pydantic import BaseModel, ValidationError
 
 from flowkeel import errors, flow_schema, schema
+from flowkeel.chain import difference
 from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, MAX_LIBRARIES, Bundle
 from flowkeel.chain.explain import explain
 from flowkeel.chain.imports import import_rules
 from flowkeel.chain.model import Chain
+from flowkeel.control.background import Background
+from flowkeel.control.fleet import Fleet
 from flowkeel.control.flows import Flows
+from flowkeel.control.handlers import Handlers
+from flowkeel.control.identity import Identity
 from flowkeel.control.operations import Operations
+from flowkeel.control.readings import Readings
+from flowkeel.control.revisions import Condition, Revisions
 from flowkeel.control.service import Service
+from flowkeel.control.store import Store
+from flowkeel.control.web.access import Tokens
+from flowkeel.control.web.bridge import Bridge, prefers_async
+from flowkeel.control.web.events import Events
+from flowkeel.control.web.monitoring import add_monitoring
+from flowkeel.control.web.routing import Routes
 
-log = logging.getLogger(__name__)
+_V1 = "/api/v1"
+_CHAIN = f"{_V1}/chains/<name>"
+_NODE = f"{_V1}/nodes/<node>"
+_HANDLER = f"{_CHAIN}/functions/<function>/handlers/<path:handler>"
+_REVISION = f"{_CHAIN}/revisions/<int:number>"
 
-MAX_REQUEST_BYTES = 48 << 20
-
-_STATUS = {
-    "invalid": 422,
-    "not_found": 404,
-    "conflict": 409,
-    "failed": 409,
-    "unavailable": 503,
-    "standby": 503,
-}
-_CODES = {
-    400: "invalid",
-    401: "unauthorized",
-    404: "not_found",
-    405: "invalid",
-    413: "invalid",
-    422: "invalid",
-}
-
-T = TypeVar("T")
-Reply = tuple[dict[str, object], int, Any]
+Reply = BaseModel | Response
 
 
-class Caller(Protocol):
-    def __call__(self, work: Coroutine[Any, Any, T]) -> T:
-        """Runs `work` on the controller's loop, and waits for it."""
+def create_app(store: Store, fleet: Fleet, tokens: Tokens, identity: Identity) -> Flask:
+    """Call it on the event loop that the store and the fleet belong to."""
+    routes, background = Routes(tokens), Background(store)
+    bridge = Bridge(asyncio.get_running_loop(), store, background)
+    service, readings = Service(store, fleet), Readings(store, fleet)
+    _add_reports(routes, bridge, service, Events(store, bridge), readings)
+    _add_changes(routes, bridge, service, Revisions(store, fleet))
+    _add_operations(routes, bridge, service, Operations(store, fleet), background)
+    _add_handlers(routes, bridge, Handlers(store, fleet))
+    _add_flows(routes, bridge, Flows(store, fleet))
+    add_monitoring(routes, bridge, store, service, readings, identity)
+    return routes.app
 
 
-def create_app(service: Service, operations: Operations, flows: Flows, call: Caller, token: str) -> APIFlask:
-    app = APIFlask(__name__, title="Flowkeel", version="1", spec_path="/api/v1/openapi.json", docs_path=None)
-    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
-    _document_errors(app)
-    _add_error_handlers(app)
-    auth = HTTPTokenAuth()
-    auth.verify_token(lambda given: given.isascii() and hmac.compare_digest(given, token))
+def _add_reports(
+    routes: Routes, bridge: Bridge, service: Service, events: Events, readings: Readings
+) -> None:
+    @routes.add("GET", f"{_V1}/access", "read", returns=schema.Caller)
+    def access() -> Reply:
+        """What this token may do"""
+        return schema.Caller(access=g.access)
 
-    def route(method: str, path: str) -> Callable[[Callable[..., Any]], Any]:
-        """There is no other way to add a route, so none lacks authentication."""
-        return lambda view: app.route(f"/api/v1{path}", methods=[method])(app.auth_required(auth)(view))
-
-    @route("GET", "/status")
-    @app.output(schema.Status)
-    def status() -> schema.Status:
+    @routes.add("GET", f"{_V1}/status", "read", returns=schema.Status)
+    def status() -> Reply:
         """Every chain and every node"""
-        return call(service.status())
+        return bridge.call(service.status())
 
-    @route("GET", "/history")
-    @app.input(schema.HistoryQuery, location="query", arg_name="query")
-    @app.output(schema.History)
-    def history(query: schema.HistoryQuery) -> schema.History:
-        """What changed, and why"""
-        return call(service.history(query.chain, query.limit))
+    @routes.add("GET", f"{_V1}/nodes", "read", returns=schema.Nodes)
+    def list_nodes() -> Reply:
+        """Every node"""
+        return schema.Nodes(nodes=bridge.call(service.nodes()))
 
-    @route("GET", "/chains/<name>")
-    @app.output(schema.ChainStatus)
-    def chain(name: str) -> schema.ChainStatus:
+    @routes.add("GET", _NODE, "read", returns=schema.NodeStatus)
+    def get_node(node: str) -> Reply:
+        """One node"""
+        return bridge.call(service.node(node))
+
+    @routes.add("GET", f"{_V1}/chains", "read", returns=schema.Chains)
+    def list_chains() -> Reply:
+        """Every chain"""
+        return schema.Chains(chains=bridge.call(service.chains()))
+
+    @routes.add("GET", _CHAIN, "read", returns=schema.ChainStatus)
+    def get_chain(name: str) -> Reply:
         """One chain"""
-        return call(service.chain(name))
+        return bridge.call(service.chain(name))
 
-    @route("PUT", "/chains/<name>")
-    @app.input(schema.ApplyRequest, arg_name="body")
-    @app.output(schema.ApplyResult)
-    def apply(name: str, body: schema.ApplyRequest) -> schema.ApplyResult:
-        """Deploy a chain"""
-        return call(service.apply(_bundle(name, body), discard_state=body.discard_state))
+    @routes.add("GET", f"{_CHAIN}/traffic", "read", returns=schema.ChainTraffic)
+    def traffic(name: str) -> Reply:
+        """Packets and bytes at a chain's sides, and the entries in its functions' tables"""
+        return bridge.wait(readings.traffic(name))
 
-    @route("DELETE", "/chains/<name>")
-    @app.output({}, status_code=204)
-    def delete(name: str) -> str:
+    @routes.add("GET", f"{_V1}/history", "read", query=schema.HistoryQuery, returns=schema.History)
+    def history(query: schema.HistoryQuery) -> Reply:
+        """What changed, and why"""
+        return bridge.call(service.history(query.chain, query.limit))
+
+    @routes.add("GET", f"{_V1}/events", "read", query=schema.EventQuery, returns="text/event-stream")
+    def stream_events(query: schema.EventQuery) -> Reply:
+        """The history as it happens: server-sent events, each with a HistoryEntry as its data"""
+        return events.stream(query)
+
+
+def _add_changes(routes: Routes, bridge: Bridge, service: Service, revisions: Revisions) -> None:
+    outcomes = (schema.ApplyResult, schema.Plan)
+
+    def change(bundle: Bundle, options: schema.ChangeOptions, condition: Condition) -> Reply:
+        if not options.dry_run:
+            work = service.apply(bundle, discard_state=options.discard_state, condition=condition)
+            return bridge.long(work, chain=bundle.chain.name)
+        action = bridge.wait(
+            service.rehearse(bundle, discard_state=options.discard_state, condition=condition)
+        )
+        return plan(bundle).model_copy(update={"action": action})
+
+    def plan(bundle: Bundle) -> schema.Plan:
+        current = bridge.call(revisions.current(bundle.chain.name))
+        return difference.plan(
+            current.bundle if current else None, current.number if current else None, bundle
+        )
+
+    @routes.add(
+        "PUT", _CHAIN, body=schema.ApplyRequest, returns=outcomes, long=True, conditional=True, large=True
+    )
+    def apply(name: str, body: schema.ApplyRequest) -> Reply:
+        """Deploy or change a chain. With dry_run, the reply is a Plan"""
+        return change(_bundle(name, body), body, _condition())
+
+    @routes.add("DELETE", _CHAIN, conditional=True)
+    def delete(name: str) -> None:
         """Stop a chain and discard its state"""
-        call(service.delete(name))
-        return ""
+        bridge.wait(service.delete(name, _condition()))
 
-    @route("POST", "/chains/<name>/pause")
-    @app.output(schema.ChainStatus)
-    def pause(name: str) -> schema.ChainStatus:
+    @routes.add("POST", f"{_CHAIN}/diff", body=schema.ChainBundle, returns=schema.Plan, large=True)
+    def diff(name: str, body: schema.ChainBundle) -> Reply:
+        """How a chain differs from the one that runs"""
+        return plan(_bundle(name, body))
+
+    @routes.add("GET", f"{_CHAIN}/revisions", "read", returns=schema.Revisions)
+    def list_revisions(name: str) -> Reply:
+        """The revisions that are kept"""
+        return bridge.call(revisions.all(name))
+
+    @routes.add("GET", _REVISION, "read", returns=schema.Revision)
+    def get_revision(name: str, number: int) -> Reply:
+        """A revision's chain, and the hashes of its files"""
+        _, bundle = bridge.call(revisions.find(name, number))
+        return schema.Revision(number=number, spec=bundle.chain.document(), files=bundle.hashes)
+
+    @routes.add("GET", f"{_REVISION}/bundle", returns=schema.ChainBundle)
+    def get_bundle(name: str, number: int) -> Reply:
+        """A revision with its files, as PUT takes it"""
+        _, bundle = bridge.call(revisions.find(name, number))
+        files = {path: b64encode(content) for path, content in bundle.files.items()}
+        return schema.ChainBundle(spec=bundle.chain.document(), files=files)
+
+    @routes.add("GET", f"{_REVISION}/diff", query=schema.DiffQuery, returns=schema.Plan)
+    def diff_revision(name: str, number: int, query: schema.DiffQuery) -> Reply:
+        """How a revision differs from the one that runs, or from another"""
+        base, old = bridge.call(revisions.find(name, query.base))
+        _, new = bridge.call(revisions.find(name, number))
+        return difference.plan(old, base, new, f"revision {number}")
+
+    @routes.add(
+        "POST",
+        f"{_CHAIN}/rollback",
+        body=schema.RollbackRequest,
+        returns=outcomes,
+        long=True,
+        conditional=True,
+    )
+    def rollback(name: str, body: schema.RollbackRequest) -> Reply:
+        """Apply an earlier revision, as a new one"""
+        _, bundle = bridge.call(revisions.find(name, body.revision or bridge.call(revisions.previous(name))))
+        return change(bundle, body, _condition())
+
+
+def _add_operations(
+    routes: Routes, bridge: Bridge, service: Service, operations: Operations, background: Background
+) -> None:
+    @routes.add("POST", f"{_CHAIN}/pause", returns=schema.ChainStatus)
+    def pause(name: str) -> Reply:
         """Suspend automatic failover"""
-        return call(service.set_paused(name, True))
+        return bridge.call(service.set_paused(name, True))
 
-    @route("POST", "/chains/<name>/resume")
-    @app.output(schema.ChainStatus)
-    def resume(name: str) -> schema.ChainStatus:
+    @routes.add("POST", f"{_CHAIN}/resume", returns=schema.ChainStatus)
+    def resume(name: str) -> Reply:
         """Resume automatic failover"""
-        return call(service.set_paused(name, False))
+        return bridge.call(service.set_paused(name, False))
 
-    @route("POST", "/chains/<name>/verify")
-    @app.output(schema.Verdict)
-    def verify(name: str) -> schema.Verdict:
+    @routes.add("POST", f"{_CHAIN}/verify", returns=schema.Verdict, long=True)
+    def verify(name: str) -> Reply:
         """Compare the copies of every function's state"""
-        return call(operations.verify(name))
+        return bridge.long(operations.verify(name), chain=name)
 
-    @route("POST", "/chains/<name>/switchover")
-    @app.input(schema.SwitchoverRequest, arg_name="body")
-    @app.output(schema.SwitchoverResult)
-    def switchover(name: str, body: schema.SwitchoverRequest) -> schema.SwitchoverResult:
-        """Move a function to another node, and wait until it has moved"""
-        return call(operations.switchover(name, body.function, body.to))
+    @routes.add(
+        "POST",
+        f"{_CHAIN}/switchover",
+        body=schema.SwitchoverRequest,
+        returns=schema.SwitchoverResult,
+        long=True,
+    )
+    def switchover(name: str, body: schema.SwitchoverRequest) -> Reply:
+        """Move a function to another node"""
+        return bridge.long(operations.switchover(name, body.function, body.to), chain=name)
 
-    @route("POST", "/chains/<name>/failover")
-    @app.input(schema.FailoverRequest, arg_name="body")
-    @app.output(schema.ChainStatus)
-    def failover(name: str, body: schema.FailoverRequest) -> schema.ChainStatus:
+    @routes.add(
+        "POST", f"{_CHAIN}/failover", body=schema.FailoverRequest, returns=schema.ChainStatus, long=True
+    )
+    def failover(name: str, body: schema.FailoverRequest) -> Reply:
         """Evict a node as if it had died"""
-        return call(operations.failover(name, body.node))
+        return bridge.long(operations.failover(name, body.node), chain=name)
 
-    @route("POST", "/nodes/<node>/drain")
-    @app.output(schema.NodeStatus)
-    def drain(node: str) -> schema.NodeStatus:
-        """Begin to move every role off a node, and give it no more"""
-        return call(operations.drain(node))
+    @routes.add("POST", f"{_NODE}/drain", returns=schema.NodeStatus, long=True)
+    def drain(node: str) -> Reply:
+        """Begin to move every role off a node. As an operation, it ends when the node is empty"""
+        return bridge.long(operations.empty(node) if prefers_async() else operations.drain(node), node=node)
 
-    @route("POST", "/nodes/<node>/undrain")
-    @app.output(schema.NodeStatus)
-    def undrain(node: str) -> schema.NodeStatus:
+    @routes.add("POST", f"{_NODE}/undrain", returns=schema.NodeStatus)
+    def undrain(node: str) -> Reply:
         """Let a drained node take roles again"""
-        return call(operations.undrain(node))
+        return bridge.call(operations.undrain(node))
 
-    @route("GET", "/chains/<name>/functions/<function>/handlers/<path:handler>")
-    @app.input(schema.HandlerQuery, location="query", arg_name="query")
-    @app.output(schema.HandlerValue)
-    def read_handler(
-        name: str, function: str, handler: str, query: schema.HandlerQuery
-    ) -> schema.HandlerValue:
+    @routes.add("GET", f"{_V1}/operations", "read", returns=schema.Operations)
+    def list_operations() -> Reply:
+        """The latest operations that were answered with 202"""
+        return bridge.call(background.all())
+
+    @routes.add(
+        "GET", f"{_V1}/operations/<key>", "read", query=schema.OperationQuery, returns=schema.Operation
+    )
+    def get_operation(key: str, query: schema.OperationQuery) -> Reply:
+        """An operation's progress, and then its result"""
+        return (bridge.wait if query.wait else bridge.call)(background.find(key, query.wait))
+
+
+def _add_handlers(routes: Routes, bridge: Bridge, handlers: Handlers) -> None:
+    # Even reading is the admin's: a large table holds up a router, and a user's element may show a secret.
+    @routes.add("GET", _HANDLER, query=schema.HandlerQuery, returns=schema.HandlerValue)
+    def read_handler(name: str, function: str, handler: str, query: schema.HandlerQuery) -> Reply:
         """Read a function's handler on its active node"""
-        return call(service.read(name, function, handler, query.parameter))
+        return bridge.wait(handlers.read(name, function, handler, query.parameter))
 
-    @route("GET", "/chains/<name>/flows")
-    @app.input(flow_schema.FlowQuery, location="query", arg_name="query")
-    @app.output(flow_schema.FlowPage)
-    def list_flows(name: str, query: flow_schema.FlowQuery) -> flow_schema.FlowPage:
+    @routes.add("POST", _HANDLER, body=schema.HandlerWrite, returns=schema.HandlerWritten)
+    def write_handler(name: str, function: str, handler: str, body: schema.HandlerWrite) -> Reply:
+        """Write a function's handler"""
+        return bridge.wait(handlers.write(name, function, handler, body))
+
+
+def _add_flows(routes: Routes, bridge: Bridge, flows: Flows) -> None:
+    @routes.add("GET", f"{_CHAIN}/flows", "read", query=flow_schema.FlowQuery, returns=flow_schema.FlowPage)
+    def list_flows(name: str, query: flow_schema.FlowQuery) -> Reply:
         """A page of the functions' flows"""
-        return call(flows.page(name, query))
+        return bridge.wait(flows.page(name, query))
 
-    @route("POST", "/chains/<name>/flows/delete")
-    @app.input(flow_schema.FlowDeletion, arg_name="body")
-    @app.output(flow_schema.FlowsDeleted)
-    def delete_flows(name: str, body: flow_schema.FlowDeletion) -> flow_schema.FlowsDeleted:
+    @routes.add(
+        "POST", f"{_CHAIN}/flows/delete", body=flow_schema.FlowDeletion, returns=flow_schema.FlowsDeleted
+    )
+    def delete_flows(name: str, body: flow_schema.FlowDeletion) -> Reply:
         """Delete a page of the flows that match"""
-        return call(flows.delete(name, body))
+        return bridge.wait(flows.delete(name, body))
 
-    @route("GET", "/chains/<name>/flows/events")
-    @app.input(flow_schema.FlowFilter, location="query", arg_name="query")
-    @app.output(flow_schema.FlowEvents)
-    def flow_events(name: str, query: flow_schema.FlowFilter) -> flow_schema.FlowEvents:
+    @routes.add(
+        "GET", f"{_CHAIN}/flows/events", "read", query=flow_schema.FlowFilter, returns=flow_schema.FlowEvents
+    )
+    def flow_events(name: str, query: flow_schema.FlowFilter) -> Reply:
         """The flows that began or ended since the cursor"""
-        return call(flows.events(name, query))
+        return bridge.wait(flows.events(name, query))
 
-    @route("GET", "/chains/<name>/drops")
-    @app.output(flow_schema.Drops)
-    def drops(name: str) -> flow_schema.Drops:
+    @routes.add("GET", f"{_CHAIN}/drops", "read", returns=flow_schema.Drops)
+    def drops(name: str) -> Reply:
         """Dropped packets, by node, element and reason"""
-        return call(flows.drops(name))
-
-    return app
+        return bridge.wait(flows.drops(name))
 
 
-def _bundle(name: str, body: schema.ApplyRequest) -> Bundle:
+def _condition() -> Condition:
+    def tags(header: str) -> list[str]:
+        """Werkzeug would read a faulty header as no condition."""
+        items = [item.strip() for item in request.headers[header].split(",")]
+        if not all(re.fullmatch(r'\*|[\w-]+|(W/)?"[^"]*"', item) for item in items):
+            raise errors.InputError(f'{header} must be *, or ETags or revisions in quotes, such as "3"')
+        return [item.removeprefix("W/").strip('"') for item in items]
+
+    given = request.headers
+    return Condition(
+        tags("If-Match") if "If-Match" in given else None,
+        tags("If-None-Match") if "If-None-Match" in given else (),
+    )
+
+
+def _bundle(name: str, body: schema.ChainBundle) -> Bundle:
     try:
         chain = Chain.model_validate(body.spec)
     except ValidationError as error:
@@ -195,39 +308,3 @@ def _bundle(name: str, body: schema.ApplyRequest) -> Bundle:
     files = dict(body.files)
     import_rules(chain, files, None, lambda _, message: errors.Problem(message))
     return Bundle(chain, files)
-
-
-def _document_errors(app: APIFlask) -> None:
-    shape = schema.ErrorReply.model_json_schema(ref_template="#/components/schemas/{model}")
-    parts = shape.pop("$defs")
-    app.config.update(HTTP_ERROR_SCHEMA=shape, VALIDATION_ERROR_SCHEMA=shape)
-
-    def add_parts(spec: Any) -> Any:
-        spec["components"]["schemas"].update(parts)
-        return spec
-
-    app.spec_processor(add_parts)
-
-
-def _add_error_handlers(app: APIFlask) -> None:
-    @app.errorhandler(errors.FlowkeelError)
-    def ours(error: errors.FlowkeelError) -> Reply:
-        return error.document(), _STATUS[error.code], {}
-
-    @app.errorhandler(RecursionError)
-    def too_deep(_: RecursionError) -> Reply:
-        return ours(errors.InputError("the request is nested too deeply"))
-
-    def framework(error: HTTPError) -> Reply:
-        by_location = error.detail if isinstance(error.detail, dict) else {}
-        problems = [
-            errors.Problem(f"{field}: {message}")
-            for fields in by_location.values()
-            for field, messages in fields.items()
-            for message in messages
-        ]
-        reply = errors.FlowkeelError(str(error.message), problems)
-        reply.code = _CODES.get(error.status_code, "internal")
-        return reply.document(), error.status_code, error.headers
-
-    app.error_processor(framework)

@@ -14,7 +14,7 @@ from flowkeel.control.store import Store, StoredChain
 from flowkeel.errors import FlowkeelError, NotFoundError
 from flowkeel.names import NAME, NAME_RULE
 from flowkeel.schema import NodeStatus
-from flowkeel.wire import PING_INTERVAL, Connection, Message
+from flowkeel.wire import PING_INTERVAL, Connection, Encryption, Message
 
 log = logging.getLogger(__name__)
 
@@ -84,11 +84,13 @@ class Fleet:
             roles=sum(runner.machine.layout.roles(name) for runner in runners),
         )
 
-    async def serve_agent(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def serve_agent(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, encryption: Encryption | None = None
+    ) -> None:
         connection = Connection(reader, writer)
         link = None
         try:
-            link = await self._welcome(connection)
+            link = await self._welcome(connection, encryption)
             while True:
                 self._dispatch(link, await connection.receive())
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -115,8 +117,8 @@ class Fleet:
         for link in self.links.values():
             self._reconcile(link)
 
-    async def _welcome(self, connection: Connection) -> AgentLink:
-        name = await connection.greet_agent(self._token)
+    async def _welcome(self, connection: Connection, encryption: Encryption | None) -> AgentLink:
+        name = await connection.greet_agent(self._token, encryption)
         inventory = Inventory.model_validate(await connection.receive())
         if not re.fullmatch(NAME, name):
             raise connection.refuse(f"bad node name: {NAME_RULE}")

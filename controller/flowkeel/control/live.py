@@ -43,6 +43,12 @@ async def change_live(store: Store, fleet: Fleet, runner: ChainRunner, bundle: B
         fleet.reconcile()
 
 
+async def try_live(fleet: Fleet, runner: ChainRunner, bundle: Bundle) -> None:
+    """Only the first step of a change: the nodes try the changed functions in a process of their own."""
+    names = live.changed_functions(runner.revision.bundle, bundle)
+    await _check(_participants(fleet, runner), replace(runner.revision, bundle=bundle), names)
+
+
 def _participants(fleet: Fleet, runner: ChainRunner) -> list[AgentLink]:
     """The nodes within reach, with those that serve last. The others catch up when they can."""
     machine, now = runner.machine, time.monotonic()
@@ -57,10 +63,14 @@ def _participants(fleet: Fleet, runner: ChainRunner) -> list[AgentLink]:
     return sorted(links.values(), key=lambda link: machine.layout.heads(link.name))
 
 
-async def _switch(links: list[AgentLink], new: Revision, names: list[str]) -> None:
+async def _check(links: list[AgentLink], new: Revision, names: list[str]) -> None:
     _, failures = await gather(link.prepare(new, names) for link in links)
     if failures:
         raise FlowkeelError("the check failed", failures)
+
+
+async def _switch(links: list[AgentLink], new: Revision, names: list[str]) -> None:
+    await _check(links, new, names)
     # One at a time: a refusal then comes before any traffic meets the change, and peers never pause together.
     for link in links:
         await link.reload(new)

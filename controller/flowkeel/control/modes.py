@@ -42,7 +42,9 @@ def machine_for(stored: StoredChain, drained: Collection[str], others: Others) -
 
 def status_of(machine: Machine[Any], revision: Revision, now: float) -> ChainStatus:
     reports = [report.status for name in machine.layout.names if (report := machine.fresh_report(name, now))]
-    return with_undeclared(_assess(machine, revision, now), revision.chain, reports)
+    status = with_undeclared(_assess(machine, revision, now), revision.chain, reports)
+    status.etag = revision.etag
+    return status
 
 
 def _assess(machine: Machine[Any], revision: Revision, now: float) -> ChainStatus:

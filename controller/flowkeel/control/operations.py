@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from flowkeel.control.audit import verify
+from flowkeel.control.background import progress
 from flowkeel.control.fleet import Fleet
 from flowkeel.control.layout import Reason
 from flowkeel.control.runner import ChainRunner
@@ -27,6 +28,7 @@ class Operations:
         self._fleet = fleet
 
     async def verify(self, name: str) -> Verdict:
+        progress("comparing the copies")
         return await verify(self._fleet.runner(name))
 
     async def switchover(self, name: str, function: str, target: str | None) -> SwitchoverResult:
@@ -56,6 +58,8 @@ class Operations:
                 raise ConflictError(
                     f"{name} was paused; the move to {move.target} goes on when it is resumed"
                 )
+            copying = move.target in runner.status().function(function).learners
+            progress(f"{'copying' if copying else 'handing'} {function} to {move.target}")
             await asyncio.sleep(_POLL)
         if ending.result().kind == "abandoned":
             raise FlowkeelError(ending.result().message)
@@ -82,6 +86,19 @@ class Operations:
             await _patiently(check)
         return self._set_drained(node, True, Reason(kind="drained", node=node, message=f"{node} is drained"))
 
+    async def empty(self, node: str) -> NodeStatus:
+        """Drains a node, and returns when it has no role and its chains forward."""
+        status = await self.drain(node)
+        while status.roles:
+            progress("; ".join([f"{node} has {status.roles} role(s) left", *status.problems]))
+            await asyncio.sleep(5 * _POLL)
+            if node not in self._fleet.drained:
+                raise ConflictError(f"the drain of {node} was undone")
+            status = self._fleet.node(node)
+        for runner in [self._fleet.runners[name] for name in status.chains]:
+            await _settled(runner)
+        return status
+
     async def undrain(self, node: str) -> NodeStatus:
         self._fleet.require_node(node)
         reason = Reason(kind="undrained", node=node, message=f"{node} may take roles again")
@@ -101,9 +118,10 @@ async def _patiently(attempt: Callable[[], None]) -> None:
     while True:
         try:
             return attempt()
-        except ConflictError:
+        except ConflictError as error:
             if time.monotonic() >= deadline:
                 raise
+            progress(f"waiting: {error.message}")
         await asyncio.sleep(_POLL)
 
 
@@ -111,5 +129,6 @@ async def _settled(runner: ChainRunner) -> ChainStatus:
     """The status once traffic flows in the new layout."""
     deadline = time.monotonic() + _SETTLE_TIMEOUT
     while not (status := runner.status()).forwarding and time.monotonic() < deadline:
+        progress(f"waiting for {runner.name} to forward")
         await asyncio.sleep(_POLL)
     return status

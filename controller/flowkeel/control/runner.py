@@ -117,7 +117,12 @@ class ChainRunner:
 
     def _announce(self, reasons: Sequence[Reason]) -> None:
         for reason in reasons:
-            log.info("%s: epoch %d: %s", self.name, self.machine.layout.epoch, reason.message)
+            facts = {
+                "chain": self.name,
+                "epoch": self.machine.layout.epoch,
+                **reason.model_dump(exclude={"message"}),
+            }
+            log.info("%s: epoch %d: %s", self.name, facts["epoch"], reason.message, extra=facts)
             if self._move_ending and reason.kind in ("moved", "abandoned"):
                 self._move_ending.set_result(reason)
                 self._move_ending = None

@@ -3,30 +3,35 @@
 import asyncio
 import itertools
 import logging
-import re
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from flowkeel.chain import live
 from flowkeel.chain.bundle import Bundle
-from flowkeel.chain.composer import FIRST_FABRIC_PORT
+from flowkeel.chain.composer import FIRST_FABRIC_PORT, NodeFacts
 from flowkeel.chain.model import Chain
 from flowkeel.control import modes
+from flowkeel.control.background import progress
 from flowkeel.control.fleet import Fleet
 from flowkeel.control.layout import Reason, Router
-from flowkeel.control.link import gather
-from flowkeel.control.live import change_live
+from flowkeel.control.link import AgentLink, gather
+from flowkeel.control.live import change_live, try_live
+from flowkeel.control.revisions import ALWAYS, Condition
 from flowkeel.control.runner import ChainRunner
 from flowkeel.control.store import Revision, Store, StoredChain
-from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, Problem
+from flowkeel.errors import ConflictError, FlowkeelError, NotFoundError, Problem
 from flowkeel.names import MAX_NODES, natural_order
-from flowkeel.schema import ApplyResult, ChainStatus, HandlerValue, History, Status
+from flowkeel.schema import Action, ApplyResult, ChainStatus, History, NodeStatus, Status
 
 log = logging.getLogger(__name__)
 
 _SETTLE_TIMEOUT = 10.0
-_HANDLER = re.compile(r"(?:(?P<element>[\w@]+(?:/[\w@]+)*)\.)?(?P<handler>\w+)", re.ASCII)
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Service:
@@ -36,9 +41,17 @@ class Service:
         self._changing = asyncio.Lock()
 
     async def status(self) -> Status:
-        runners = [self._fleet.runners[name] for name in sorted(self._fleet.runners)]
-        nodes = [self._fleet.node(name) for name in sorted(self._fleet.names, key=natural_order)]
-        return Status(chains=[runner.status() for runner in runners], nodes=nodes)
+        return Status(chains=await self.chains(), nodes=await self.nodes())
+
+    async def chains(self) -> list[ChainStatus]:
+        return await _each(ChainRunner.status, [runner for _, runner in sorted(self._fleet.runners.items())])
+
+    async def nodes(self) -> list[NodeStatus]:
+        return await _each(self._fleet.node, sorted(self._fleet.names, key=natural_order))
+
+    async def node(self, name: str) -> NodeStatus:
+        self._fleet.require_node(name)
+        return self._fleet.node(name)
 
     async def chain(self, name: str) -> ChainStatus:
         return self._fleet.runner(name).status()
@@ -48,35 +61,54 @@ class Service:
             raise NotFoundError(f"there has been no chain called {chain!r}")
         return History(history=self._store.history(chain, limit))
 
-    async def apply(self, bundle: Bundle, *, discard_state: bool) -> ApplyResult:
+    async def apply(
+        self, bundle: Bundle, *, discard_state: bool, condition: Condition = ALWAYS
+    ) -> ApplyResult:
         name = bundle.chain.name
         async with self._changing:
             running = self._fleet.runners.get(name)
+            condition.check(name, running.revision if running else None, bundle)
             if running and running.revision.bundle == bundle:
                 return ApplyResult(result="unchanged", chain=running.status())
-            if running and _differ_in_waivers(running.revision.bundle, bundle):
+            if running and running.revision.bundle.differs_only_in_waivers(bundle):
                 revision = replace(running.revision, bundle=bundle)
                 self._store.update_spec(revision, Reason(kind="waived", message="the waivers were changed"))
                 running.revision = revision
                 return ApplyResult(result="updated", chain=running.status())
             if running and not discard_state:
-                if obstacles := live.obstacles(running.revision.bundle, bundle):
-                    raise ConflictError(
-                        f"{name} is running and differs in what cannot change live: {', '.join(obstacles)}. "
-                        "Replacing it breaks its connections; to do so anyway, apply with --discard-state"
-                    )
+                self._require_live(running, bundle)
+                progress("checking the change on every node, and then switching each to it")
                 await change_live(self._store, self._fleet, running, bundle)
                 return ApplyResult(result="updated", chain=running.status())
             self._require_own_addresses(bundle.chain)
+            progress("starting a router on each node")
             runner = await self._deploy(self._next_revision(bundle))
         deadline = time.monotonic() + _SETTLE_TIMEOUT
-        while not runner.status().settled and time.monotonic() < deadline:
+        while not (status := runner.status()).settled and time.monotonic() < deadline:
+            progress(f"waiting for protection: {'; '.join(status.problems)}")
             await asyncio.sleep(0.02)
         return ApplyResult(result="replaced" if running else "created", chain=runner.status())
 
-    async def delete(self, name: str) -> None:
+    async def rehearse(self, bundle: Bundle, *, discard_state: bool, condition: Condition) -> Action:
+        """Refuses what `apply` would refuse before it starts a router, and says what it would do."""
+        chain = bundle.chain
+        async with self._changing:
+            running = self._fleet.runners.get(chain.name)
+            condition.check(chain.name, running.revision if running else None, bundle)
+            if running and running.revision.bundle.differs_only_in_waivers(bundle):
+                return "none" if running.revision.bundle == bundle else "update"
+            if running and not discard_state:
+                self._require_live(running, bundle)
+                await try_live(self._fleet, running, bundle)
+                return "update"
+            self._require_own_addresses(chain)
+            await self._suitable_nodes(chain)
+            return "replace" if running else "create"
+
+    async def delete(self, name: str, condition: Condition = ALWAYS) -> None:
         async with self._changing:
             runner = self._fleet.runner(name)
+            condition.check(name, runner.revision)
             self._store.delete(name, Reason(kind="deleted", message=f"{name} was deleted"))
             runner.retire()
             del self._fleet.runners[name]
@@ -92,19 +124,12 @@ class Service:
             log.info("%s: %s", name, kind)
         return runner.status()
 
-    async def read(self, name: str, function: str, handler: str, parameter: str = "") -> HandlerValue:
-        """`handler` is HANDLER, or ELEMENT.HANDLER for an element inside the function."""
-        runner = self._fleet.runner(name)
-        if function not in runner.machine.policy.functions:
-            raise NotFoundError(f"{name} has no function called {function!r}")
-        if not (match := _HANDLER.fullmatch(handler)):
-            raise InputError(f"{handler!r} is neither HANDLER nor ELEMENT.HANDLER")
-        link = runner.link_to(runner.machine.layout.active(function))
-        element = f"{function}/{match['element']}" if match["element"] else function
-        value = await link.read(runner.revision.deployment, f"{element}.{match['handler']}", parameter)
-        if value is None:
-            raise NotFoundError(f"{function} has no read handler {handler!r}")
-        return HandlerValue(node=link.name, value=value)
+    def _require_live(self, running: ChainRunner, bundle: Bundle) -> None:
+        if obstacles := live.obstacles(running.revision.bundle, bundle):
+            raise ConflictError(
+                f"{running.name} is running and differs in what cannot change live: {', '.join(obstacles)}. "
+                "Replacing it breaks its connections; to do so anyway, apply with --discard-state"
+            )
 
     def _require_own_addresses(self, chain: Chain) -> None:
         def claims(of: Chain) -> set[tuple[str, int | None, str]]:
@@ -153,8 +178,7 @@ class Service:
         runner.broadcast()
         return runner
 
-    async def _start_routers(self, revision: Revision) -> list[Router]:
-        chain = revision.chain
+    async def _suitable_nodes(self, chain: Chain) -> list[tuple[AgentLink, NodeFacts]]:
         wanted = chain.nodes or sorted(self._fleet.links, key=natural_order)
         links = {name: link for name in wanted if (link := self._fleet.links.get(name)) and link.alive}
         suitable, unsuitable = await gather(link.inspect(chain) for link in links.values())
@@ -165,11 +189,23 @@ class Service:
             ]
             message = f"{chain.name} needs {needed} usable node(s), and has {len(suitable)}"
             raise ConflictError(message, absent + unsuitable)
-        routers, failures = await gather(links[f.name].start(revision, f) for f in suitable[:MAX_NODES])
+        return [(links[facts.name], facts) for facts in suitable[:MAX_NODES]]
+
+    async def _start_routers(self, revision: Revision) -> list[Router]:
+        chain = revision.chain
+        nodes = await self._suitable_nodes(chain)
+        routers, failures = await gather(link.start(revision, facts) for link, facts in nodes)
         if failures:
             raise FlowkeelError(f"{chain.name} would not start, so nothing was changed", failures)
         return routers
 
 
-def _differ_in_waivers(first: Bundle, second: Bundle) -> bool:
-    return first.files == second.files and first.chain.without_waivers() == second.chain.without_waivers()
+async def _each(describe: Callable[[T], U], items: list[T]) -> list[U]:
+    """Gives way every millisecond, so that no failover waits for a report on a thousand chains."""
+    found, since = [], time.monotonic()
+    for item in items:
+        found.append(describe(item))
+        if time.monotonic() - since > 0.001:
+            await asyncio.sleep(0)
+            since = time.monotonic()
+    return found

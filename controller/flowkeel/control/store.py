@@ -70,6 +70,11 @@ class Revision:
     def chain(self) -> Chain:
         return self.bundle.chain
 
+    @property
+    def etag(self) -> str:
+        """The number alone would miss a change of waivers."""
+        return f"{self.number}-{self.bundle.digest[:8]}"
+
 
 @dataclass(frozen=True)
 class StoredChain:

@@ -1,0 +1,1 @@
+"""The controller's HTTP side: the server, access, the OpenAPI document, metrics and the dashboard."""

@@ -1,0 +1,178 @@
+"""What all routes share: tokens, limits, errors, headers and the request log."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Literal, Unpack
+
+from apiflask import APIFlask, HTTPError
+from flask import Response, g, jsonify, request
+from pydantic import BaseModel
+
+from flowkeel import errors, schema
+from flowkeel.control.web import limits, openapi
+from flowkeel.control.web.access import Tokens
+
+log = logging.getLogger(__name__)
+
+_STATUS = {
+    "invalid": 422,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "conflict": 409,
+    "failed": 409,
+    "stale": 412,
+    "busy": 429,
+    "unavailable": 503,
+    "standby": 503,
+}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+View = Callable[..., BaseModel | Response | None]
+
+
+class Routes:
+    def __init__(self, tokens: Tokens) -> None:
+        self.app = APIFlask(
+            "flowkeel",
+            title="Flowkeel",
+            version="1",
+            spec_path="/api/v1/openapi.json",
+            docs_path=None,
+            static_folder=None,  # type: ignore[arg-type]
+        )
+        self.app.config.update(OPENAPI_VERSION="3.1.0", AUTO_SERVERS=False, AUTO_OPERATION_ID=False)
+        self.app.url_map.merge_slashes = False
+        self._tokens = tokens
+        self._needs: dict[str, schema.Access | Literal["nothing"]] = {"openapi.spec": "nothing"}
+        self._traits: dict[str, openapi.Traits] = {}
+        self.app.spec_processor(lambda spec: openapi.complete(spec, self._traits, self._needs))
+        self.app.before_request(self._admit)
+        self.app.after_request(_finish)
+        self.app.register_error_handler(errors.FlowkeelError, _refuse)
+        self.app.register_error_handler(RecursionError, _too_deep)
+        self.app.error_processor(_framework_error)
+
+    def add(
+        self,
+        method: str,
+        path: str,
+        needs: schema.Access | Literal["nothing"] = "admin",
+        *,
+        body: type[BaseModel] | None = None,
+        query: type[BaseModel] | None = None,
+        hidden: bool = False,
+        **traits: Unpack[openapi.Traits],
+    ) -> Callable[[View], View]:
+        """A view gets the path's parts, `body` and `query`. If it returns None, the reply is 204."""
+
+        def register(view: View) -> View:
+            @wraps(view)
+            def answer(**arguments: Any) -> Response:
+                return reply(view(**arguments))
+
+            handler: Any = answer
+            if body:
+                handler = self.app.input(body, arg_name="body")(handler)
+            if query:
+                handler = self.app.input(query, location="query", arg_name="query")(handler)
+            handler = self.app.doc(operation_id=view.__name__, hide=hidden)(handler)
+            self.app.route(path, methods=[method], provide_automatic_options=False)(handler)
+            self._needs[view.__name__], self._traits[view.__name__] = needs, traits
+            return view
+
+        return register
+
+    def _admit(self) -> None:
+        """Runs before anything reads the body. A route that has not said otherwise is the admin's."""
+        g.began = time.monotonic()
+        g.access = self._tokens.access(request.headers.get("Authorization", ""))
+        if request.endpoint is None or (needs := self._needs.get(request.endpoint, "admin")) == "nothing":
+            return
+        if g.access is None:
+            raise errors.UnauthorizedError("this needs the header 'Authorization: Bearer TOKEN'")
+        if needs == "admin" and g.access != "admin":
+            raise errors.ForbiddenError("this needs the admin token, and yours is read-only")
+        if request.args and request.method not in ("GET", "HEAD"):
+            # Were `?dry_run=true` ignored, a trial would change the chain.
+            raise errors.InputError(f"{request.method} takes no query; its options go in the body")
+        large = self._traits.get(request.endpoint, {}).get("large")
+        request.max_content_length = limits.MAX_REQUEST_BYTES if large else limits.MAX_SMALL_REQUEST_BYTES
+
+
+def reply(result: BaseModel | Response | None, status: int = 200) -> Response:
+    if result is None:
+        response = Response(status=204)
+        del response.headers["Content-Type"]
+        return response
+    if isinstance(result, Response):
+        return result
+    response = Response(result.model_dump_json() + "\n", status, mimetype="application/json")
+    chain = getattr(result, "chain", result)
+    if isinstance(chain, schema.ChainStatus):
+        response.set_etag(chain.etag)
+    return response
+
+
+def _finish(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    status = response.status_code
+    notable = request.method not in ("GET", "HEAD") or status in (401, 403)
+    facts = {
+        "method": request.method,
+        "path": request.path[:200],
+        "status": status,
+        "access": g.access,
+        "peer": request.remote_addr,
+        "ms": round((time.monotonic() - g.began) * 1000, 1),
+    }
+    text = "%(method)s %(path)s: %(status)d for %(peer)s (access: %(access)s) in %(ms).0f ms"
+    log.log(logging.INFO if notable else logging.DEBUG, text, facts, extra=facts)
+    return response
+
+
+def _refuse(error: errors.FlowkeelError, status: int | None = None) -> Response:
+    response = jsonify(error.document())
+    response.status_code = status or _STATUS[error.code]
+    if response.status_code == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    if response.status_code == 429:
+        response.headers["Retry-After"] = "1"
+    return response
+
+
+def _too_deep(_: RecursionError) -> Response:
+    return _refuse(errors.InputError("the request is nested too deeply"))
+
+
+def _framework_error(fault: HTTPError) -> Any:
+    by_location = fault.detail if isinstance(fault.detail, dict) else {}
+    problems = [
+        errors.Problem(f"{field}: {message}")
+        for fields in by_location.values()
+        for field, messages in fields.items()
+        for message in messages
+    ]
+    message = {
+        400: "the body is not JSON",
+        413: f"this request may have at most {(request.max_content_length or 0) >> 20} MiB",
+        422: "the request is not valid",
+        500: "internal error; the controller's log says where",
+    }.get(fault.status_code, str(fault.message))
+    error = errors.FlowkeelError(message, problems)
+    error.code = {404: "not_found", 500: "internal"}.get(fault.status_code, "invalid")
+    response = _refuse(error, fault.status_code)
+    response.headers.update({name: value for name, value in dict(fault.headers).items() if name == "Allow"})
+    return response
