@@ -33,6 +33,14 @@ AS_IF([test -n "$CXX" && echo '#include <bzlib.h>
 bz_stream s;' | $CXX -fsyntax-only -x c++ - 2>&AS_MESSAGE_LOG_FD],
       [AC_MSG_RESULT([yes])], [AC_MSG_RESULT([no]); FLOWKEEL_NEED([libbz2-dev])])
 FLOWKEEL_LIBRARY([libcrypto], [libssl-dev])
+dnl Optional: without it, AES-GCM is OpenSSL's, which costs more for each packet.
+AC_ARG_WITH([ipsec-mb], [AS_HELP_STRING([--without-ipsec-mb], [use only OpenSSL for AES-GCM])])
+AC_MSG_CHECKING([for libipsec-mb])
+AS_IF([test "$with_ipsec_mb" != no && test -n "$CXX" && echo '#include <intel-ipsec-mb.h>
+int main() { return imb_get_errno(alloc_mb_mgr(0)); }' |
+         $CXX -x c++ - -lIPSec_MB -o conftest 2>&AS_MESSAGE_LOG_FD],
+      [AC_MSG_RESULT([yes]); IPSEC_MB_LIBS=-lIPSec_MB], [AC_MSG_RESULT([no])])
+AC_SUBST([IPSEC_MB_LIBS])
 FLOWKEEL_LIBRARY([libxxhash], [libxxhash-dev])
 FLOWKEEL_LIBRARY([fmt], [libfmt-dev])
 FLOWKEEL_LIBRARY([nlohmann_json], [nlohmann-json3-dev])

@@ -19,6 +19,7 @@ all: driver
 driver: $(DRIVER)
 
 $(BUILD)/obj/lib/%.o: PART_FLAGS = -fPIC -fno-semantic-interposition
+$(BUILD)/obj/lib/flowkeel/privacy/crypto.o: PART_FLAGS += $(if $(IPSEC_MB_LIBS),-DFLOWKEEL_IPSEC_MB)
 $(BUILD)/obj/elements/%.o $(BUILD)/obj/driver/%.o: PART_FLAGS = $(CLICK_FLAGS)
 $(BUILD)/obj/driver/dpdk.o: PART_FLAGS = $(CLICK_FLAGS) $(DPDK_FLAGS)
 
@@ -37,7 +38,7 @@ $(BUILD)/obj/%.o: $(BUILD)/units/%.cc config.mk
 $(LIBRARY): $(call objects,lib)
 	@mkdir -p $(@D)
 	@echo "  LINK $@"
-	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -shared -Wl,-soname,libflowkeel.so $^ -lfmt -lcrypto -o $@
+	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -shared -Wl,-soname,libflowkeel.so $^ -lfmt -lcrypto $(IPSEC_MB_LIBS) -o $@
 
 # -rdynamic: packages resolve the Click API against the driver.
 $(DRIVER): $(call objects,driver elements) $(LIBRARY)

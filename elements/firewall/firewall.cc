@@ -5,8 +5,6 @@
 #include <flowkeel/firewall/frames.hh>
 #include <flowkeel/policy/reader.hh>
 
-#include <sched.h>
-
 namespace flowkeel {
 namespace {
 
@@ -117,24 +115,14 @@ int Firewall::reload(const String& text, ErrorHandler* errh) {
     return 0;
   }
   try {
-    _reload = std::async(std::launch::async, [this, recipe = std::move(recipe)] {
-      // The forwarding thread that started this one may be pinned, and needs its processor.
-      cpu_set_t any;
-      std::memset(&any, 0xff, sizeof any);
-      sched_setaffinity(0, sizeof any, &any);
-      return install(recipe, _cores.size());
-    });
+    _reload = in_background([this, recipe = std::move(recipe)] { return install(recipe, _cores.size()); });
   } catch (const std::system_error& error) {
     return errh->error("cannot start a thread to load the rules: %s", error.what());
   }
   return 0;
 }
 
-std::string Firewall::reload_status() const {
-  if (!_reload.valid()) return "done";
-  if (_reload.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return "pending";
-  return _reload.get().empty() ? "done" : "failed: " + _reload.get();
-}
+std::string Firewall::reload_status() const { return status_of(_reload); }
 
 std::string Firewall::connections() const {
   std::string text;

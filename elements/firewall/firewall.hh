@@ -1,11 +1,10 @@
 #pragma once
 
+#include "elements/common/background.hh"
 #include "elements/firewall/recipe.hh"
 #include "elements/functions/functionelement.hh"
 
 #include <flowkeel/firewall/filter.hh>
-
-#include <future>
 
 namespace flowkeel {
 

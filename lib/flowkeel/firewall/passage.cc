@@ -34,7 +34,7 @@ void Passage<Key>::make_plan() {
 template <class Key>
 bool Passage<Key>::refresh() {
   policy::Verdict verdict = review(entry_->course);
-  if (!accepts(verdict)) {
+  if (!accepts(verdict) && !packet_.regime.program.keeps_connections()) {
     plan_.change = Change::kErase;
     refuse(verdict);
     return false;

@@ -50,7 +50,7 @@ Regime::Regime(const policy::Policy& policy, const Settings& settings, size_t sh
 }
 
 void Regime::describe(const policy::Policy& policy) {
-  uint64_t hash = (policy.every_packet ? 1 : 0) + (policy.pickup ? 2 : 0);
+  uint64_t hash = (policy.every_packet ? 1 : 0) + (policy.pickup ? 2 : 0) + (policy.keep_connections ? 4 : 0);
   for (const policy::Set& set : policy.sets) {
     hash = hash_ranges(set.values.ipv6, hash_ranges(set.values.numbers, hash_text(set.name, hash)));
   }

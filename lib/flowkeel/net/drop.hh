@@ -43,6 +43,14 @@ enum class Drop : uint8_t {
   kFragmentTimeout,
   kFragmentOverlap,
   kFragmentsFull,
+  kNotSealed,
+  kUnknownKey,
+  kBadTag,
+  kReplayed,
+  kStale,
+  kReflected,
+  kAltered,
+  kProviderError,
   kCount,
 };
 

@@ -158,6 +158,7 @@ std::string to_text(const Policy& policy) {
   std::string text;
   if (policy.every_packet) text += "option every-packet\n";
   if (policy.pickup) text += "option pickup\n";
+  if (policy.keep_connections) text += "option keep-connections\n";
   for (const Set& set : policy.sets) {
     if (set.values.size() == 0) text += "set " + set.name + "\n";
     for (const std::string& item : value_items(set.values, set.of_addresses)) {

@@ -117,6 +117,7 @@ struct Policy {
   std::string format = "flowkeel";  // of the file that it came from
   bool every_packet = false;
   bool pickup = false;
+  bool keep_connections = false;
   std::vector<Set> sets;
   std::vector<Chain> chains;  // stages among them, in the order of the file
   size_t prefixes = 0;        // addresses, prefixes and address ranges, as they were written

@@ -3,7 +3,11 @@
 namespace flowkeel::policy {
 
 Program::Program(const Policy& policy)
-    : ipv4_(policy, false), ipv6_(policy, true), every_packet_(policy.every_packet), pickup_(policy.pickup) {
+    : ipv4_(policy, false),
+      ipv6_(policy, true),
+      every_packet_(policy.every_packet),
+      pickup_(policy.pickup),
+      keeps_connections_(policy.keep_connections) {
   constexpr uint32_t kAck = 0x10, kPush = 0x08;
   for (const Chain& chain : policy.chains) {
     if (chain.is_stage)

@@ -19,6 +19,7 @@ class Program {
 
   bool every_packet() const { return every_packet_; }
   bool pickup() const { return pickup_; }
+  bool keeps_connections() const { return keeps_connections_; }
   bool has_timeouts() const { return has_timeouts_; }
   // Whether any rule tells a plain ACK from one with PSH.
   bool sees_push() const { return sees_push_; }
@@ -69,6 +70,7 @@ class Program {
   std::vector<Limit> limits_;
   bool every_packet_;
   bool pickup_;
+  bool keeps_connections_;
   bool has_timeouts_ = false;
   bool sees_push_ = false;
 };

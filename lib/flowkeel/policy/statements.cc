@@ -138,8 +138,10 @@ void Reader::statement(Words& words) {
     policy_.every_packet = true;
   } else if (words.take("pickup")) {
     policy_.pickup = true;
+  } else if (words.take("keep-connections")) {
+    policy_.keep_connections = true;
   } else {
-    expected(words.peek(), "'every-packet' or 'pickup'");
+    expected(words.peek(), "'every-packet', 'pickup' or 'keep-connections'");
   }
   if (!words.done()) expected(words.peek(), "the end of the line");
 }
