@@ -6,6 +6,8 @@
 #include "elements/functions/monitor.hh"
 #include "elements/functions/nat.hh"
 #include "elements/hotswap/hotswap.hh"
+#include "elements/privacy/prefixmatchdecrypt.hh"
+#include "elements/privacy/prefixmatchrules.hh"
 #include "elements/rewriters/ftpportmapper.hh"
 #include "elements/rewriters/icmppingrewriter.hh"
 #include "elements/rewriters/icmprewriter.hh"
@@ -63,6 +65,9 @@ extern "C" int init_module() {
   add_type<flowkeel::LoadBalancer>();
   add_type<flowkeel::RateLimiter>();
   add_type<flowkeel::HotSwap>();
+  add_type<flowkeel::PrefixMatchEncrypt>();
+  add_type<flowkeel::PrefixMatchDecrypt>();
+  add_type<flowkeel::PrefixMatchRules>();
   add_type<flowkeel::Prefixed<flowkeel::FTPPortMapper>>();
   add_type<flowkeel::Prefixed<flowkeel::ICMPPingRewriter>>();
   add_type<flowkeel::Prefixed<flowkeel::ICMPRewriter>>();
