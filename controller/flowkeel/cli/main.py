@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from flowkeel.bench.command import bench
-from flowkeel.cli import chains, changes, daemons, editing, flows, graph, lab, operations, rules
+from flowkeel.cli import chains, changes, daemons, editing, flows, graph, lab, operations, private, rules
 from flowkeel.cli.common import print_json
 from flowkeel.errors import FlowkeelError
 
@@ -44,6 +44,7 @@ app.command()(editing.completion)
 app.command()(editing.schema)
 app.add_typer(flows.app, name="flows")
 app.add_typer(lab.app, name="lab")
+app.add_typer(private.app, name="private")
 app.add_typer(rules.app, name="rules")
 
 

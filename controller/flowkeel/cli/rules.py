@@ -61,7 +61,7 @@ def check(
     from flowkeel.rules.convert import convert
     from flowkeel.rules.sources import Source
 
-    sources, settings = [*map(Source.read, files)], _settings(hook, inside, outside, absent, waive)
+    sources, settings = [*map(Source.read, files)], settings_of(hook, inside, outside, absent, waive)
     if len(sources) == 1 and sources[0].format == "native":
         report = _check_native(sources[0], settings, dict(map(_read_set, sets or ())))
     elif sets:
@@ -71,7 +71,7 @@ def check(
         report = conversion.report
         if not report.unbound:
             _load(conversion)
-    failure = _failure(report, need_bindings=bool(settings.bindings))
+    failure = failure_of(report, need_bindings=bool(settings.bindings))
     if as_json:
         print_json({"ok": failure is None} | report.document() | (failure.document() if failure else {}))
     else:
@@ -105,8 +105,8 @@ def convert_files(
         )
     if output and output.exists() and any(map(output.samefile, files)):
         raise InputError(f"--output would overwrite {output}, which is being converted")
-    conversion = convert(sources, _settings(hook, inside, outside, absent, waive))
-    if failure := _failure(conversion.report, need_bindings=True):
+    conversion = convert(sources, settings_of(hook, inside, outside, absent, waive))
+    if failure := failure_of(conversion.report, need_bindings=True):
         raise failure
     _load(conversion)
     if output:
@@ -152,7 +152,7 @@ def _read_set(option: str) -> tuple[str, "Source"]:
     return match[1], Source.read(Path(match[2]))
 
 
-def _settings(hook: Hook, inside: Inside, outside: Outside, absent: Absent, waive: Waive) -> "Settings":
+def settings_of(hook: Hook, inside: Inside, outside: Outside, absent: Absent, waive: Waive) -> "Settings":
     from flowkeel.rules.convert import Settings
     from flowkeel.rules.interfaces import Binding
 
@@ -189,7 +189,7 @@ def _load(conversion: "Conversion") -> None:
     load_policy(conversion.report.files[0], conversion.text, conversion.locate)
 
 
-def _failure(report: "Report", *, need_bindings: bool) -> FlowkeelError | None:
+def failure_of(report: "Report", *, need_bindings: bool) -> FlowkeelError | None:
     if not (problems := report.problems(need_bindings=need_bindings)):
         return None
     message = "the policy would not be the same"

@@ -1,0 +1,1 @@
+"""`flowkeel private`: keys, encrypted rules, and captures as a provider would see them."""
