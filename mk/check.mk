@@ -53,6 +53,14 @@ check-packages: all
 	@tools/install-packages git systemd
 	SLOW_PACKAGES=1 $(VENV)/bin/pytest tests/install/test_packages.py
 
+.PHONY: fuzz-api
+fuzz-api: all
+	API_EXAMPLES=200 API_SEED=$${API_SEED:-$$$$} $(VENV)/bin/pytest -s -k gets_a_5xx tests/controller tests/failover
+
+.PHONY: screenshot
+screenshot: all
+	SCREENSHOT=$(CURDIR)/docs/dashboard.png $(VENV)/bin/pytest tests/failover/test_dashboard.py
+
 .PHONY: failover-upstream
 failover-upstream: all
 	@test -n "$(CLICK_PREFIX)" || { echo "No host is chosen. Run: make $@ CLICK_PREFIX=PREFIX"; exit 1; }

@@ -2,8 +2,13 @@
 
 import json
 import os
+import re
+import shutil
+import signal
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -114,3 +119,75 @@ def schemathesis(tmp_path):
         return result.stdout
 
     return run
+
+
+@pytest.fixture
+def dashboard():
+    """Runs `flowkeel dashboard`, and gives its URL."""
+
+    @contextmanager
+    def run(**environment):
+        inherited = {name: value for name, value in os.environ.items() if name != "FLOWKEEL_API"}
+        command = [sys.executable, "-m", "flowkeel", "dashboard", "--port", "0", "--json"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, env=inherited | environment, **pipes) as process:
+            try:
+                yield json.loads(process.stdout.readline())["url"]
+            finally:
+                process.send_signal(signal.SIGINT)
+            assert (process.communicate(timeout=60)[1], process.returncode) == ("", 0)
+
+    return run
+
+
+@pytest.fixture
+def page(tmp_path, monkeypatch):
+    """Headless Chromium, which can reach only 127.0.0.1."""
+    from selenium import webdriver
+
+    if not (shutil.which("chromium") and shutil.which("chromedriver")):
+        pytest.fail("install chromium and chromium-driver, as `make check` does", pytrace=False)
+    monkeypatch.setenv("no_proxy", "localhost,127.0.0.1")
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in (
+        "--headless",
+        "--no-sandbox",  # Its sandbox does not run as root.
+        "--disable-gpu",
+        "--disable-dev-shm-usage",
+        "--disable-component-update",
+        "--remote-debugging-pipe",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        f"--user-data-dir={tmp_path}/chromium",
+    ):
+        options.add_argument(flag)
+    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+        size = {"width": 1200, "height": 750, "deviceScaleFactor": 1, "mobile": False}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        yield Page(browser)
+        # A script's fault, or something that the content security policy stopped.
+        faults = [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"]
+        assert [entry for entry in faults if entry["source"] != "network"] == []
+
+
+class Page:
+    def __init__(self, browser):
+        self.browser = browser
+
+    def find(self, selector):
+        return self.browser.find_element("css selector", selector)
+
+    def texts(self, selector):
+        """Of the matching elements that can be seen."""
+        script = """return [...document.querySelectorAll(arguments[0])]
+            .filter((each) => each.checkVisibility()).map((each) => each.textContent)"""
+        return self.browser.execute_script(script, selector)
+
+    def wait(self, selector, pattern):
+        """Until all the text of some such element matches."""
+        deadline = time.monotonic() + 60
+        while not any(re.fullmatch(pattern, text) for text in self.texts(selector)):
+            assert time.monotonic() < deadline, f"no {selector} is {pattern!r}:\n{self.find('body').text}"
+            time.sleep(0.1)

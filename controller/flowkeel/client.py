@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 DEFAULT_TOKEN_FILE = Path("/var/lib/flowkeel/api.token")
 
+_TIMEOUT = 120.0
 _LONGEST_MOVE = 900.0
 _PROGRESS_INTERVAL = 0.25
 _STREAM_SILENCE = 15.0
@@ -36,7 +37,7 @@ class Client:
         self,
         endpoint: Endpoint | Sequence[Endpoint],
         token: str,
-        timeout: float = 120,
+        timeout: float = _TIMEOUT,
         *,
         ca_file: Path | None = None,
     ) -> None:
@@ -45,7 +46,7 @@ class Client:
         self._timeout = timeout
 
     @classmethod
-    def from_environment(cls) -> "Client":
+    def from_environment(cls, timeout: float = _TIMEOUT) -> "Client":
         """The controllers that FLOWKEEL_API names, or else the running lab's."""
         if addresses := os.environ.get("FLOWKEEL_API"):
             endpoints = [Endpoint.of_url(address.strip()) for address in addresses.split(",")]
@@ -53,16 +54,16 @@ class Client:
             beside = token_file.with_name("ca.crt")
             token = read_token(token_file)
             ca_file = os.environ.get("FLOWKEEL_CA_FILE") or (beside if beside.exists() else None)
-            return cls(endpoints, token, ca_file=Path(ca_file) if ca_file else None)
+            return cls(endpoints, token, timeout, ca_file=Path(ca_file) if ca_file else None)
         if lab := LabState.running(default_directory()):
-            return cls.of_lab(lab)
+            return cls.of_lab(lab, timeout)
         raise errors.UnavailableError(
             "no controller: set FLOWKEEL_API, or start a lab with `flowkeel lab up`"
         )
 
     @classmethod
-    def of_lab(cls, lab: LabState) -> "Client":
-        return cls(Endpoint(path=lab.api_socket), read_token(lab.controller_directory / "api.token"))
+    def of_lab(cls, lab: LabState, timeout: float = _TIMEOUT) -> "Client":
+        return cls(Endpoint(path=lab.api_socket), read_token(lab.controller_directory / "api.token"), timeout)
 
     def status(self) -> schema.Status:
         return schema.Status.model_validate_json(self._request("GET", "/status"))

@@ -37,7 +37,7 @@ class Transport:
         self.endpoints = list(endpoints)
         """The one that last answered comes first."""
         self.token = token
-        self._context = None
+        self.context = None
         for endpoint in endpoints:
             if not endpoint.tls and not endpoint.local:
                 raise errors.InputError(
@@ -46,7 +46,7 @@ class Transport:
         if any(endpoint.tls for endpoint in endpoints):
             from flowkeel.tls import client_context
 
-            self._context = client_context(ca_file)
+            self.context = client_context(ca_file)
 
     @contextmanager
     def request(
@@ -89,10 +89,10 @@ class Transport:
         ) as connection:
             with _reaching(endpoint, _UnreachableError):
                 connection.sock = endpoint.connect(min(timeout, _CONNECT_TIMEOUT))
-                if self._context and endpoint.tls:
+                if self.context and endpoint.tls:
                     from flowkeel.tls import wrap
 
-                    connection.sock = wrap(self._context, connection.sock, endpoint)
+                    connection.sock = wrap(self.context, connection.sock, endpoint)
                 connection.sock.settimeout(timeout)
             with _reaching(endpoint, _UnreachableError if method == "GET" else errors.UnavailableError):
                 # Told to close, the connection hands its socket to the response.

@@ -1,13 +1,21 @@
 """A real controller with no agents, through HTTP, the agent port and the command line."""
 
 import asyncio
+import copy
+import itertools
 import json
+import os
+import random
 import re
+from base64 import b64encode
 from contextlib import closing
+from functools import reduce
+from operator import getitem
 
 import pytest
 import yaml
 
+from flowkeel.chain.loader import load_chain
 from flowkeel.control.api import create_app
 from flowkeel.control.fleet import Fleet
 from flowkeel.control.identity import Identity, TlsOptions
@@ -18,7 +26,7 @@ from flowkeel.endpoints import Endpoint
 
 from .daemons import wait_for_line
 
-PUBLIC = {"/liveness", "/readiness", "/api/v1/openapi.json"}
+PUBLIC = {"/liveness", "/readiness", "/api/v1/openapi.json", "/", "/static/<name>"}
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +91,8 @@ def test_the_manual_lists_every_route(root, routes):
     ("method", "path", "content", "status", "code"),
     [
         ("GET", "/nowhere", None, 404, "not_found"),
+        ("GET", "/static/..%2Fdashboard.py", None, 404, "not_found"),
+        ("GET", "/static/absent.js", None, 404, "not_found"),
         ("GET", "/api/v1/chains/absent", None, 404, "not_found"),
         ("DELETE", "/api/v1/chains/absent", None, 404, "not_found"),
         ("POST", "/api/v1/chains/absent/pause", None, 404, "not_found"),
@@ -139,6 +149,32 @@ def test_a_chain_must_match_its_url_and_bring_its_files(controller, body):
     status, reply = controller.request("PUT", "/api/v1/chains/edge", body | {"files": {}})
     assert status == 422
     assert "edge.rules" in reply["error"]["message"]
+
+
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from places(value[key], (*path, key))
+
+
+def test_no_odd_value_anywhere_in_a_chain_gets_a_5xx(controller, root):
+    """The OpenAPI document leaves `spec` open, so Schemathesis never gets far into one."""
+    odd = [None, True, -1, 1e308, 1 << 70, "", "\ud800", 'a"\n\0);', "../x", [], [[]], {}, {"": None}]
+    dice, statuses = random.Random(1), set()
+    for file in sorted(root.glob("conf/*.yaml")):
+        bundle = load_chain(file).bundle
+        files = {path: b64encode(content).decode() for path, content in bundle.files.items()}
+        whole = bundle.chain.model_dump(mode="json")
+        cases = list(itertools.product(list(places(whole))[1:], odd))
+        for path, value in dice.sample(cases, 4 * int(os.environ.get("API_EXAMPLES", "10"))):
+            spec = copy.deepcopy(whole)
+            reduce(getitem, path[:-1], spec)[path[-1]] = value
+            route = f"/api/v1/chains/{bundle.chain.name}/diff"
+            status, reply = controller.request("POST", route, {"spec": spec, "files": files})
+            assert status in (200, 422), (file.name, path, value, reply)
+            statuses.add(status)
+    assert statuses == {200, 422}
 
 
 def test_applying_with_too_few_nodes_changes_nothing(controller, flowkeel, edge):

@@ -184,6 +184,12 @@ def test_the_log_is_json_and_says_who_asked_for_what(controller):
     assert controller.token("read") not in text
 
 
+def test_the_shell_completes_the_names_that_the_controller_has(controller, complete):
+    assert complete("flowkeel graph ", **controller.environment) == ["back", "edge"]
+    assert complete("flowkeel switchover edge n", **controller.environment) == ["nat"]
+    assert complete("flowkeel switchover edge fw --to ", **controller.environment) == ["n1", "n2", "n3"]
+
+
 def test_a_running_chain_is_drawn_with_its_nodes(controller, flowkeel, tmp_path):
     assert flowkeel("graph", "edge", "-o", "edge.svg", **controller.environment).stdout == "wrote edge.svg\n"
     texts = [each.text for each in ElementTree.parse(tmp_path / "edge.svg").iterfind("{*}text")]

@@ -101,6 +101,20 @@ def test_a_chain_is_changed_rolled_back_moved_and_watched(
     assert follower.wait(60) == 0
 
 
+def test_no_request_gets_a_5xx_or_a_reply_outside_the_schema(relaxed, dashboard, schemathesis, intact):
+    """The names are real, so requests get past 404 and reach the nodes."""
+    lab = relaxed()
+    names = {"name": "edge", "function": "nat", "handler": "count", "node": "n1", "number": 1}
+    parameters = {f"path.{key}": value for key, value in names.items()}
+    with dashboard(FLOWKEEL_LAB=str(lab.state.directory)) as url, Traffic(lab, connections=5) as traffic:
+        # Any of these would leave the other routes nothing to do, or break connections on purpose.
+        spared = ["--exclude-operation-id-regex", "^(delete|delete_flows|pause)$"]
+        schemathesis(url.partition("/#")[0], lab.api.transport.token, *spared, parameters=parameters)
+        lab.wait_ready()
+        intact(traffic)
+    assert "Traceback" not in "".join(lab.logs().values())
+
+
 def test_nothing_crosses_a_network_without_tls(lab, python, background, eventually, tmp_path):
     assert "needs TLS" in python(lab, "n1", OLD_AGENT, lab.state.agent_endpoint)
 

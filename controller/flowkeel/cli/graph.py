@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from flowkeel.cli.common import Json, connect, only_chain, print_json
+from flowkeel.cli.editing import chain_names
 from flowkeel.errors import InputError
 
 
@@ -17,7 +18,10 @@ class Format(StrEnum):
 
 def graph(
     subject: Annotated[
-        str | None, typer.Argument(metavar="[CHAIN|CHAIN.yaml]", help="A running chain, or a chain file.")
+        str | None,
+        typer.Argument(
+            metavar="[CHAIN|CHAIN.yaml]", help="A running chain, or a chain file.", autocompletion=chain_names
+        ),
     ] = None,
     form: Annotated[
         Format | None, typer.Option("--format", help="Else svg if the output ends in .svg, or dot.")

@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from flowkeel.bench.command import bench
-from flowkeel.cli import chains, changes, daemons, editing, flows, graph, lab, operations, private, rules
+from flowkeel.cli import chains, changes, daemons, dashboard, editing, flows, graph, lab, operations, private, rules
 from flowkeel.cli.common import print_json
 from flowkeel.errors import FlowkeelError
 
@@ -29,6 +29,7 @@ app.command()(chains.delete)
 app.command()(chains.status)
 app.command()(chains.history)
 app.command()(graph.graph)
+app.command()(dashboard.dashboard)
 app.command()(chains.pause)
 app.command()(chains.resume)
 app.command()(operations.verify)

@@ -115,7 +115,12 @@ def drain(
 
 def handler(
     names: Annotated[
-        list[str], typer.Argument(metavar="[CHAIN] FUNCTION.HANDLER", help="Or FUNCTION/ELEMENT.HANDLER.")
+        list[str],
+        typer.Argument(
+            metavar="[CHAIN] FUNCTION.HANDLER",
+            help="Or FUNCTION/ELEMENT.HANDLER.",
+            autocompletion=chain_or_function_names,
+        ),
     ],
     write: Annotated[str | None, typer.Option(metavar="VALUE", help="Write this, which may be ''.")] = None,
     all_nodes: Annotated[bool, typer.Option("--all-nodes", help="Write on the dormant copies too.")] = False,

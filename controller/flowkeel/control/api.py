@@ -25,6 +25,7 @@ from flowkeel.control.service import Service
 from flowkeel.control.store import Store
 from flowkeel.control.web.access import Tokens
 from flowkeel.control.web.bridge import Bridge, prefers_async
+from flowkeel.control.web.dashboard import add_dashboard
 from flowkeel.control.web.events import Events
 from flowkeel.control.web.monitoring import add_monitoring
 from flowkeel.control.web.routing import Routes
@@ -49,6 +50,7 @@ def create_app(store: Store, fleet: Fleet, tokens: Tokens, identity: Identity) -
     _add_handlers(routes, bridge, Handlers(store, fleet))
     _add_flows(routes, bridge, Flows(store, fleet))
     add_monitoring(routes, bridge, store, service, readings, identity)
+    add_dashboard(routes)
     return routes.app
 
 
