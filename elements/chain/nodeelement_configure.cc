@@ -117,9 +117,7 @@ int NodeElement::join_gateways(ErrorHandler* errh) {
   for (size_t side = 0; side < _gateways.size(); side++) {
     if (_gateways[side] == nullptr) continue;
     _gateways[side]->may_speak = [this, side] { return lease_clock() < _speaks_until[side]; };
-    edge::Gateway& gateway = *_gateways[side]->gateway();
-    gateway.passes_own = gateway.turns_own = chain::Side(side) == chain::Side::kOutside;
-    if (VirtualGateway* other = _gateways[1 - side]) gateway.onward_mtu = other->gateway()->settings().mtu;
+    _gateways[side]->join(chain::Side(side) == chain::Side::kOutside, _gateways[1 - side]);
   }
   return 0;
 }

@@ -5,10 +5,19 @@
 namespace flowkeel {
 
 int VirtualGateway::initialize(ErrorHandler*) {
+  if (_inside != nullptr) {
+    _inside->join(false, this);
+    join(true, _inside);
+  }
   _timer.initialize(this);
   _timer.schedule_now();
   _task.initialize(this, false);
   return 0;
+}
+
+void VirtualGateway::join(bool is_outside, VirtualGateway* other) {
+  _gateway->passes_own = _gateway->turns_own = is_outside;
+  if (other != nullptr) _gateway->onward_mtu = other->gateway()->settings().mtu;
 }
 
 void VirtualGateway::cleanup(CleanupStage) {

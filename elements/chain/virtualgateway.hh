@@ -40,6 +40,8 @@ Keywords:
   REASSEMBLE  Whether output 0 sends whole datagrams in place of fragments. Default false.
   HAIRPIN     An address or prefix. Packets for it from input 1 leave output 0, as if they had come from the wire.
               May be repeated. A node's OUTSIDE gateway also does this for each ADDRESS.
+  INSIDE      In a graph with no node, makes this the outside's gateway, and names the inside's. The two then work
+              together as a node's do.
 
 =h traffic r
 JSON: the IP packets and bytes that the chain has received from this side, and has sent to it.
@@ -70,6 +72,8 @@ class VirtualGateway : public ListElement, private edge::Gateway::Host {
   // For the node. Null if configure() failed.
   edge::Gateway* gateway() { return _gateway ? &*_gateway : nullptr; }
   void take_over();
+  // `other` is the gateway of the other side, if there is one.
+  void join(bool is_outside, VirtualGateway* other);
   std::function<bool()> may_speak = [] { return true; };
 
  private:
@@ -101,6 +105,7 @@ class VirtualGateway : public ListElement, private edge::Gateway::Host {
   edge::Gateway::Clock now() override { return Timestamp::recent_steady().msecval(); }
 
   std::optional<edge::Gateway> _gateway;
+  VirtualGateway* _inside = nullptr;
   std::recursive_mutex _own_mutex;
   Timer _timer;
   Task _task;

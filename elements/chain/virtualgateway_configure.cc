@@ -127,9 +127,11 @@ int VirtualGateway::configure(Vector<String>& conf, ErrorHandler* errh) {
           .read("VLAN", BoundedIntArg(1, 4094), settings.vlan)
           .read("REASSEMBLE", settings.reassembles)
           .read_all("HAIRPIN", AnyArg(), hairpins)
+          .read("INSIDE", ElementCastArg("VirtualGateway"), _inside)
           .complete() < 0) {
     return -1;
   }
+  if (_inside == this) return errh->error("INSIDE: expected another gateway");
   settings.ether = to_mac(ether);
   settings.physical = to_mac(physical);
   if ((settings.ether[0] & 1) != 0) return errh->error("ETHER: a multicast address cannot be used");

@@ -14,6 +14,7 @@ int NAT::configure(Vector<String>& conf, ErrorHandler* errh) {
     for (unsigned shard = 0; shard < _cores.size(); shard++) {
       set_up(_cores[shard]->four, _arguments.four, shard);
       set_up(_cores[shard]->six, _arguments.six, shard);
+      _cores[shard]->scope6 = _arguments.scope6;
       nat::EventLog::Limits limits{_capacity, _arguments.six.capacity, _arguments.behaviour.host_limit};
       _exporter.declare(_logs.emplace_back(*_cores[shard], limits, Exporter::wall_clock), shard);
     }

@@ -26,6 +26,8 @@ is evicted. docs/nat.md describes the behaviour, and how it meets RFC 4787, 5382
 Keywords:
 
   ADDRESS                 A public IPv4 or IPv6 address, a range 'FIRST-LAST' or a prefix. May be repeated.
+  SCOPE6                  An IPv6 prefix that holds the inside hosts and the public addresses. Other hosts'
+                          packets pass unchanged. Default ::/0.
   PORTS                   The public ports. Default 1024-65535.
   PORT_CHOICE             'preserve': a host keeps its own port if that is free. 'random': no port can be
                           foretold. Default 'preserve'.

@@ -38,6 +38,7 @@ int NatArguments::read(Vector<String>& conf, const Element* element, ErrorHandle
   Vector<String> addresses;
   Vector<String> forwards;
   String ports = "1024-65535";
+  String scope = "::/0";
   String mapping;
   String filtering;
   String port_choice;
@@ -49,6 +50,7 @@ int NatArguments::read(Vector<String>& conf, const Element* element, ErrorHandle
   args.read_all("ADDRESS", AnyArg(), addresses)
       .read_all("FORWARD", AnyArg(), forwards)
       .read("PORTS", AnyArg(), ports)
+      .read("SCOPE6", AnyArg(), scope)
       .read("MAPPING", WordArg(), mapping)
       .read("FILTERING", WordArg(), filtering)
       .read("PORT_CHOICE", WordArg(), port_choice)
@@ -64,7 +66,7 @@ int NatArguments::read(Vector<String>& conf, const Element* element, ErrorHandle
   if (timeouts.tcp_closing == 0) timeouts.tcp_closing = timeouts.tcp_opening;
   if (six.capacity == 0) six.capacity = std::min(four.capacity, 1U << 16);
 
-  if (read_addresses(addresses, element, errh) < 0) return -1;
+  if (read_addresses(addresses, element, errh) < 0 || read_scope(scope, errh) < 0) return -1;
   std::optional<PortRange> range = parse_ports(view(ports));
   if (!range || range->low == 0) {
     return errh->error("PORTS: expected a range within 1-65535, not '%s'", ports.c_str());
@@ -99,6 +101,14 @@ int NatArguments::read_addresses(const Vector<String>& addresses, const Element*
   return 0;
 }
 
+int NatArguments::read_scope(const String& text, ErrorHandler* errh) {
+  std::optional<Prefix6> prefix = parse_prefix6(view(text));
+  if (!prefix) return errh->error("SCOPE6: expected an IPv6 prefix, not '%s'", text.c_str());
+  scope6 = *prefix;
+  if (six.pool.empty() || scope6.contains(six.pool.at(0))) return 0;
+  return errh->error("SCOPE6: %s must also hold the public addresses", text.c_str());
+}
+
 int NatArguments::read_forwards(const Vector<String>& forwards, ErrorHandler* errh) {
   for (const String& text : forwards) {
     auto add = [&](auto& version) {
@@ -116,6 +126,7 @@ const char* NatArguments::fixed_change(const NatArguments& next) const {
   const std::pair<const char*, bool> kept[] = {
       {"ADDRESS", four.pool == next.four.pool && six.pool == next.six.pool},
       {"PORTS", was.ports.low == now.ports.low && was.ports.high == now.ports.high},
+      {"SCOPE6", scope6.address == next.scope6.address && scope6.length == next.scope6.length},
       {"MAPPING", was.style == now.style},
       {"FILTERING", was.filtering == now.filtering},
       {"PORT_CHOICE", was.random_ports == now.random_ports},

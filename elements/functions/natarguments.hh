@@ -24,11 +24,13 @@ struct NatArguments {
   nat::Behaviour behaviour;
   Version<FlowKey> four;
   Version<FlowKey6> six;
+  Prefix6 scope6;
   bool reject = false;
   Exporter::Settings exporter;
 
  private:
   int read_addresses(const Vector<String>& addresses, const Element* element, ErrorHandler* errh);
+  int read_scope(const String& text, ErrorHandler* errh);
   int read_forwards(const Vector<String>& forwards, ErrorHandler* errh);
 };
 

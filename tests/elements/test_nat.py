@@ -57,6 +57,16 @@ def test_ipv6_is_translated_only_with_an_address(host):
     assert host.play(f"NAT({PUBLIC})", steps, "count").outputs == [[packet] for _, packet in steps]
 
 
+def test_ipv6_beyond_the_scope_passes_unchanged(host):
+    other, public = ("fd80:1::1", 5000), (PUBLIC6, 5000)
+    steps = [(OUT, udp(other, SERVER6)), (OUT, udp(CLIENT6, SERVER6))]
+    steps += [(IN, udp(SERVER6, to)) for to in (other, CLIENT6, public)]
+    result = host.play(f"NAT({PUBLIC6}, SCOPE6 fd00::/9)", steps, "drops")
+    assert result.outputs[OUT] == [udp(other, SERVER6), udp(public, SERVER6)]
+    assert result.outputs[IN] == [udp(SERVER6, other), udp(SERVER6, CLIENT6)]
+    assert result.drops == {"no_flow": 1}
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause", "target"),
     [
@@ -86,6 +96,7 @@ def test_reload_changes_the_forwards_or_nothing(host, arguments, cause, target):
         ("ADDRESS fe80::1", "not routable"),
         ("FILTERING open", "'endpoint', 'address' or 'address-and-port'"),
         ("MAPPING flow, FILTERING endpoint", "always 'address-and-port'"),
+        (f"ADDRESS {PUBLIC6}, SCOPE6 fd80::/9", "must also hold the public addresses"),
         ("HOST_LIMIT 0", "HOST_LIMIT"),
         ("FORWARD tcp 80", "FORWARD tcp 80: expected"),
         ("FORWARD tcp 80 [fd00::1]:80", "no ADDRESS of this IP version"),

@@ -17,7 +17,21 @@ void pass_untranslated(unsigned side, std::span<Work> batch) {
 void Nat::process(unsigned side, std::span<Work> batch) {
   by_version(
       batch, [&](std::span<Work> run) { four ? four->process(side, run) : pass_untranslated(side, run); },
-      [&](std::span<Work> run) { six ? six->process(side, run) : pass_untranslated(side, run); });
+      [&](std::span<Work> run) { six ? process6(side, run) : pass_untranslated(side, run); });
+}
+
+void Nat::process6(unsigned side, std::span<Work> batch) {
+  if (scope6.length == 0) return six->process(side, batch);
+  auto in_scope = [&](const Work& work) {
+    return work.size >= ip6::kSize &&
+           scope6.contains(load<Ipv6>(work.ip + (side == kInside ? ip6::kSource : ip6::kDestination)));
+  };
+  while (!batch.empty()) {
+    bool ours = in_scope(batch[0]);
+    std::span<Work> run(batch.begin(), std::ranges::find(batch, !ours, in_scope));
+    ours ? six->process(side, run) : pass_untranslated(side, run);
+    batch = batch.subspan(run.size());
+  }
 }
 
 edge::Datagram Nat::rejection_of(const Work& work) {

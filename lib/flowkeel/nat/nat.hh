@@ -3,6 +3,7 @@
 
 #include <flowkeel/edge/datagrams.hh>
 #include <flowkeel/nat/translator.hh>
+#include <flowkeel/net/address6.hh>
 
 namespace flowkeel::nat {
 
@@ -11,6 +12,8 @@ class Nat {
   // The packets of a version that has none pass as they are.
   std::optional<Translator<FlowKey>> four;
   std::optional<Translator<FlowKey6>> six;
+  // So do IPv6 packets whose inside or public address is beyond this.
+  Prefix6 scope6;
 
   // Calls visit(translator) for each that there is.
   template <class Visit>
@@ -26,6 +29,8 @@ class Nat {
 
  private:
   static constexpr unsigned kRejectionsPerSecond = 100;
+
+  void process6(unsigned side, std::span<Work> batch);
 
   Millis second_ = 0;
   unsigned rejections_ = 0;  // in that second; soft

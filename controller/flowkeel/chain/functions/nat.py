@@ -9,6 +9,7 @@ from pydantic import model_validator as validator
 
 from flowkeel.chain.fields import (
     AnyAddress,
+    AnyPrefix,
     Capacity,
     IpAddress,
     IpNetwork,
@@ -109,6 +110,8 @@ class Nat(Builtin):
 
     type: Literal["nat"]
     address: Annotated[tuple[Block, ...], one_or_many, Field(max_length=64)] = ()
+    scope6: AnyPrefix | None = None
+    hairpin: bool = True
     ports: PortRange | None = None
     port_choice: Literal["preserve", "random"] | None = None
     parity: bool | None = None
@@ -136,6 +139,7 @@ class Nat(Builtin):
     def arguments(self, bundle: "Bundle") -> Rows:
         return [
             [f"ADDRESS {block}" for block in self.pool(bundle.chain)],
+            keywords(SCOPE6=self.scope6),
             keywords(
                 PORTS=self.ports, MAPPING=self.mapping, CAPACITY=self.capacity, CAPACITY6=self.capacity6
             ),
@@ -150,7 +154,7 @@ class Nat(Builtin):
     def needs(self, chain: "Chain") -> Needs:
         ports = (ports for forward in self.forwards for ports in (forward.port, forward.to_port) if ports)
         public = (net[0] if net.num_addresses == 1 else net for _, net in self._public(chain))
-        routed = (each for each in public if not chain.outside.owns(each))
+        routed = (each for each in public if self.hairpin and not chain.outside.owns(each))
         return Needs(reassembly=True, service_ports=tuple(ports), hairpin=tuple(routed))
 
     def check(self, chain: "Chain") -> None:
@@ -158,6 +162,8 @@ class Nat(Builtin):
             raise NestedError("the outside has no IPv4 address: name the NAT's under 'address'", "type")
         for location, network in self._public(chain):
             _check_public(chain, network, location)
+            if self.scope6 and network.version == 6 and not all(network[i] in self.scope6 for i in (0, -1)):
+                raise NestedError(f"it must also hold the public {network}", "scope6")
         self._check_forwards(chain)
 
     def _public(self, chain: "Chain") -> Iterator[tuple[Location, IpNetwork]]:
