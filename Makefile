@@ -7,7 +7,7 @@ BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev lib
   nlohmann-json3-dev libgtest-dev zlib1g-dev libbz2-dev python3-venv iproute2 nftables netbase ethtool \
   clang-16 llvm-16-dev libclang-16-dev $(if $(filter x86_64,$(shell uname -m)),libipsec-mb-dev)
 CHECK_PACKAGES := iptables clang-format-16 clang-tidy-16 llvm-16-tools curl iperf3 iputils-ping traceroute iputils-tracepath \
-  tshark graphviz patch chromium chromium-driver
+  tshark graphviz patch chromium chromium-driver wireguard-tools wireguard-go
 BENCH_PACKAGES := conntrackd keepalived
 
 # With built-in rules, make would look for a way to build each dependency file.

@@ -63,6 +63,8 @@ class Client:
 
     @classmethod
     def of_lab(cls, lab: LabState, timeout: float = _TIMEOUT) -> "Client":
+        if lab.provider == "nftables":
+            raise errors.UnavailableError("this lab's provider is nftables, so it has no controller")
         return cls(Endpoint(path=lab.api_socket), read_token(lab.controller_directory / "api.token"), timeout)
 
     def status(self) -> schema.Status:
@@ -307,6 +309,8 @@ class Client:
 
 
 def _body(bundle: "Bundle") -> dict[str, object]:
+    if hasattr(bundle.chain, "private"):
+        raise errors.InputError(f"{bundle.chain.name} is private: no controller may see it in the clear")
     files = {path: base64.b64encode(content).decode() for path, content in bundle.files.items()}
     return {"spec": bundle.chain.document(), "files": files}
 

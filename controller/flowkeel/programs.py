@@ -7,7 +7,14 @@ from functools import cache
 
 from flowkeel.errors import FlowkeelError
 
-_PACKAGES = {"ip": "iproute2", "nft": "nftables", "ethtool": "ethtool"}
+_PACKAGES = {
+    "ip": "iproute2",
+    "nft": "nftables",
+    "ethtool": "ethtool",
+    "wg": "wireguard-tools",
+    "wireguard-go": "wireguard-go",
+    "mount": "mount",
+}
 
 
 @cache

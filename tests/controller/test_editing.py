@@ -3,13 +3,16 @@
 import json
 import re
 import socket
+from contextlib import nullcontext
 
 import jsonschema
 import pytest
 import yaml
 
 from flowkeel.chain.json_schema import chain_schema
+from flowkeel.chain.loader import load_chain
 from flowkeel.chain.model import Chain
+from flowkeel.errors import InputError
 
 VALIDATOR = jsonschema.Draft202012Validator(chain_schema(), format_checker=jsonschema.FormatChecker())
 
@@ -63,6 +66,26 @@ def test_the_schema_and_the_loader_agree(root, change, good):
     else:
         with pytest.raises(ValueError, match="validation error"):
             Chain.model_validate(as_loaded)
+
+
+@pytest.mark.parametrize(
+    ("value", "good"),
+    [
+        ("", True),
+        ("true", True),
+        ("{provider: nftables, reveal: ttl, tunnel: {endpoint: 'host:51820', mtu: 1280}}", True),
+        ("{provider: {inside: eth1, outside: eth2}}", True),
+        ("false", False),
+        ("nftables", False),
+        ("{mode: fast}", False),
+        ("{tunnel: {mtu: 1000}}", False),
+    ],
+)
+def test_they_agree_on_private_chains(edge, value, good):
+    path = edge(("functions:", f"private: {value}\nfunctions:"), ("- {name: mon, type: monitor}", ""))
+    assert VALIDATOR.is_valid(yaml.safe_load(path.read_text())) == good
+    with nullcontext() if good else pytest.raises(InputError):
+        load_chain(path, private=True)
 
 
 def test_bash_completes_commands_and_options(complete):

@@ -95,7 +95,7 @@ def test_the_debian_package_has_units_that_systemd_accepts(root, build, tmp_path
     tree = tmp_path / "tree"
     run("dpkg-deb", "--extract", package, tree)
     assert not os.path.lexists(tree / "usr/bin/click-install")
-    for unit in ("flowkeel-agent.service", "flowkeel-controller.service"):
+    for unit in (f"flowkeel-{name}.service" for name in ("agent", "controller", "gateway", "tunnel")):
         run("systemctl", f"--root={tree}", "enable", unit)
         assert (tree / "etc/systemd/system/multi-user.target.wants" / unit).is_symlink()
         moved = tmp_path / unit

@@ -5,7 +5,7 @@ against the Click language. Paths are relative to the directory in which the rou
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address
 from pathlib import PurePosixPath
@@ -15,7 +15,6 @@ from flowkeel.chain.devices import Devices, dpdk_arguments
 from flowkeel.chain.fields import Location
 from flowkeel.chain.functions.base import Builtin, keywords
 from flowkeel.chain.model import NO_NETMAP, Chain, ClickFunction
-from flowkeel.chain.sides import Side
 from flowkeel.errors import InputError
 from flowkeel.hosts import EVENTS_FILE, KEY_FILE, HostKind
 
@@ -79,7 +78,7 @@ def compose(
     parts.append(((), "\n// Protection, failure detection, and forwarding between nodes."))
     parts.append((("protection",), _node(chain, node, port)))
     parts.append(((), "\n// The addresses that neighbours use. They move from node to node."))
-    parts += [((name,), _gateway(chain, name, side, node)) for name, side in chain.sides.items()]
+    parts += [((name,), virtual_gateway(chain, name, node)) for name in chain.sides]
     parts.append(((), "\n// The functions. Each is dormant unless this node is the one to run it."))
     parts += _declarations(bundle)
     parts.append((("io",), "\n// Devices.\n" + _devices(chain, node, devices or Devices(chain, node.host))))
@@ -122,8 +121,8 @@ def _fabric_mtu(chain: Chain, node: NodeFacts) -> int:
     return min(node.fabric_mtu, 9000 if chain.io.type == "packet" else 1500)
 
 
-def _gateway(chain: Chain, name: str, side: Side, node: NodeFacts) -> str:
-    needs = chain.needs
+def virtual_gateway(chain: Chain, name: str, node: NodeFacts, *more: list[str]) -> str:
+    needs, side = chain.needs, chain.sides[name]
     hairpins = [address for address in needs.hairpin if name == "outside" and not side.owns(address)]
     return _element(
         f"{name} :: VirtualGateway",
@@ -133,6 +132,7 @@ def _gateway(chain: Chain, name: str, side: Side, node: NodeFacts) -> str:
         keywords(REASSEMBLE=needs.reassembly or None),
         *([f"HAIRPIN {address}"] for address in hairpins),
         *([f"ROUTE {route.to} {route.via}"] for route in side.routes),
+        *more,
     )
 
 
@@ -156,9 +156,17 @@ def declaration(bundle: Bundle, function: Builtin) -> str:
 
 
 def _devices(chain: Chain, node: NodeFacts, devices: Devices) -> str:
-    inside, outside, fabric = chain.inside, chain.outside, chain.fabric.interface
+    fabric = chain.fabric.interface
     receive_fabric = devices.receiver(fabric, _fabric_mtu(chain, node), promiscuous=False)
     rollback = chain.protection.mode == "rollback"
+    middles = [f"[{port}]InLog;  OutLog[{port}]" if rollback else f"[{port}]node[{port}]" for port in (0, 1)]
+    middle = "node" if rollback else "[2]node[2]"
+    return f"{wire_sides(chain, devices, middles)}\n{receive_fabric} -> {middle} -> {devices.sender(fabric)};"
+
+
+def wire_sides(chain: Chain, devices: Devices, middles: Sequence[str]) -> str:
+    """For each side: from its device through its gateway to the middle, and from there back."""
+    inside, outside = chain.inside, chain.outside
     lines = []
     if inside.interface == outside.interface:
         lines = [
@@ -171,10 +179,7 @@ def _devices(chain: Chain, node: NodeFacts, devices: Devices) -> str:
         else:
             source = devices.receiver(side.interface, side.mtu)
             sink = devices.sender(side.interface)
-        middle = f"[{port}]InLog;  OutLog[{port}]" if rollback else f"[{port}]node[{port}]"
-        lines.append(f"{source} -> [0]{name}[0] -> {middle} -> [1]{name}[1] -> {sink};")
-    middle = "node" if rollback else "[2]node[2]"
-    lines.append(f"{receive_fabric} -> {middle} -> {devices.sender(fabric)};")
+        lines.append(f"{source} -> [0]{name}[0] -> {middles[port]} -> [1]{name}[1] -> {sink};")
     return "\n".join(lines)
 
 

@@ -22,23 +22,27 @@ _EXPECTED = {
 }
 
 
-def explain(error: ValidationError) -> list[tuple[Location, str]]:
+def explain(error: ValidationError, root: type[Model] = Chain) -> list[tuple[Location, str]]:
     """Each fault once: where it is in the document, and what is wrong."""
     details = error.errors()
     # A misspelt key is also missing, and a list whose only item is wrong is also too short.
-    meant = {(*d["loc"][:-1], _nearest_key(d["loc"])) for d in details if d["type"] == "extra_forbidden"}
+    meant = {
+        (*d["loc"][:-1], _nearest_key(d["loc"], root)) for d in details if d["type"] == "extra_forbidden"
+    }
     parents = {d["loc"][:length] for d in details for length in range(len(d["loc"]))}
     echoes = {"missing": meant, "too_short": parents}
-    return [_explain(d) for d in details if d["loc"] not in echoes.get(d["type"], ())]
+    return [_explain(d, root) for d in details if d["loc"] not in echoes.get(d["type"], ())]
 
 
-def _explain(detail: ErrorDetails) -> tuple[Location, str]:
+def _explain(detail: ErrorDetails, root: type[Model]) -> tuple[Location, str]:
     location = _without_kind(tuple(part for part in detail["loc"] if part != "[key]"))
     if detail["type"] == "missing":
         return location, _within(location[:-1], f"the key {location[-1]!r} is missing")
     if detail["type"] == "extra_forbidden":
-        nearest = _nearest_key(detail["loc"])
-        hint = f"did you mean {nearest!r}?" if nearest else f"expected {', '.join(_keys(detail['loc']))}"
+        nearest = _nearest_key(detail["loc"], root)
+        hint = (
+            f"did you mean {nearest!r}?" if nearest else f"expected {', '.join(_keys(detail['loc'], root))}"
+        )
         return location, _within(location[:-1], f"unknown key {location[-1]!r}; {hint}")
     if detail["type"] == "function_kind" and isinstance(detail["input"], dict) and "type" in detail["input"]:
         location = (*location, "type")
@@ -70,9 +74,8 @@ def _show(value: object) -> str:
     return "nothing" if value is None else repr(value)[:80]
 
 
-def _keys(location: Location) -> list[str]:
+def _keys(location: Location, owner: type[Model]) -> list[str]:
     """The keys that may stand where the last one of `location` does."""
-    owner: type[Model] = Chain
     if location[0] == "functions" and len(location) > 3:
         owner, location = FUNCTION_KINDS[str(location[2])], location[3:]
     for part in location[:-1]:
@@ -87,8 +90,8 @@ def _model_in(annotation: object) -> type[Model] | None:
     return next(filter(None, map(_model_in, get_args(annotation))), None)
 
 
-def _nearest_key(location: Location) -> str:
-    return next(iter(get_close_matches(str(location[-1]).lower(), _keys(location), n=1)), "")
+def _nearest_key(location: Location, root: type[Model]) -> str:
+    return next(iter(get_close_matches(str(location[-1]).lower(), _keys(location, root), n=1)), "")
 
 
 def _without_kind(location: Location) -> Location:

@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from flowkeel.chain.fields import Matching, none_is_empty, one_or_many
-from flowkeel.chain.model import Chain
+from flowkeel.chain.private import PrivateChain
 
 
 class _AsWritten(GenerateJsonSchema):
@@ -66,5 +66,9 @@ def _tidy(schema: Any) -> Any:
 
 
 def chain_schema() -> dict[str, Any]:
-    schema: dict[str, Any] = _tidy(Chain.model_json_schema(schema_generator=_AsWritten))
+    schema: dict[str, Any] = _tidy(PrivateChain.model_json_schema(schema_generator=_AsWritten))
+    schema["required"].remove("private")
+    private = schema["$defs"]["Private"]
+    private |= {"type": ["object", "boolean", "null"], "not": {"const": False}}
+    del private["items"], schema["description"]
     return {"$schema": _AsWritten.schema_dialect, **schema, "title": "Flowkeel chain file"}

@@ -5,21 +5,25 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, MAX_LIBRARIES, Bundle, find_libraries
 from flowkeel.chain.document import Document, parse_document
 from flowkeel.chain.explain import explain
-from flowkeel.chain.fields import Location
+from flowkeel.chain.fields import Location, Model
 from flowkeel.chain.graph_text import defines_class
 from flowkeel.chain.imports import import_rules
 from flowkeel.chain.model import Chain
+from flowkeel.chain.private import PrivateChain
 from flowkeel.errors import InputError, Problem
 from flowkeel.rules.convert import Conversion
 from flowkeel.rules.sources import Source
 
 MAX_CHAIN_FILE_BYTES = 1 << 20
+
+_Model = TypeVar("_Model", bound=Model)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,10 @@ class ChainFile:
     """The rule files that the bundle holds in Flowkeel's format, by their path."""
 
     @property
+    def is_private(self) -> bool:
+        return isinstance(self.bundle.chain, PrivateChain)
+
+    @property
     def warnings(self) -> list[str]:
         return [f"{path}: {note}" for path, each in self.conversions.items() for note in each.report.notes]
 
@@ -38,17 +46,48 @@ class ChainFile:
         return _invalid(self.path, problems)
 
 
-def load_chain(path: Path) -> ChainFile:
-    """Raises InputError with the file, line and cause of every fault that needs no router to find."""
+def read_document(path: Path) -> Document:
     try:
-        text = _decode(_read(path, MAX_CHAIN_FILE_BYTES), path)
+        return parse_document(_decode(_read(path, MAX_CHAIN_FILE_BYTES), path), str(path))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    document = parse_document(text, str(path))
+
+
+def interpret(document: Document, model: type[_Model], hints: type[Model] | None = None) -> _Model:
+    """Errors suggest the keys of `hints`, or else of `model`."""
     try:
-        chain = Chain.model_validate(document.data)
+        return model.model_validate(document.data)
     except ValidationError as error:
-        raise _invalid(path, [document.problem(*fault) for fault in explain(error)]) from None
+        problems = [document.problem(*fault) for fault in explain(error, hints or model)]
+        raise _invalid(Path(document.file), problems) from None
+
+
+def load_private_settings(path: Path) -> PrivateChain:
+    """Without its rule files, so that a gateway starts however they have been edited since."""
+    document = read_document(path)
+    if not _is_private(document):
+        raise InputError(f"{path} has no key 'private'")
+    return interpret(document, PrivateChain).relative_to(path.parent)
+
+
+def _is_private(document: Document) -> bool:
+    return isinstance(document.data, dict) and "private" in document.data
+
+
+def load_chain(path: Path, *, private: bool = False) -> ChainFile:
+    """Raises InputError with the file, line and cause of every fault that needs no router to find.
+
+    The bundle of a private chain is in the clear, so only a caller that says `private` can get one.
+    """
+    document = read_document(path)
+    outsourced = _is_private(document)
+    if outsourced and not private:
+        raise InputError(
+            f"{path} is a private chain: give this the one that `flowkeel private provider` writes"
+        )
+    chain = interpret(document, PrivateChain if outsourced else Chain, PrivateChain)
+    if isinstance(chain, PrivateChain):
+        chain = chain.relative_to(path.parent)
 
     files: dict[str, bytes] = {}
     problems: list[Problem] = []

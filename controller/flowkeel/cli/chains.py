@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from flowkeel.cli import outsourcing
 from flowkeel.cli.common import (
     ChainName,
     ChainPath,
@@ -40,6 +41,7 @@ def validate(
     from flowkeel.chain.check import check_graph_file, check_on_its_hosts
     from flowkeel.chain.loader import load_chain
     from flowkeel.hosts import find_host
+    from flowkeel.outsourcing.check import rehearse
 
     warnings = []
     if file.suffix.lower() == ".click":
@@ -47,8 +49,10 @@ def validate(
             raise InputError("Click and FastClick cannot check a graph without opening its devices")
         check_graph_file(file, find_host())
     else:
-        source = load_chain(file)
+        source = load_chain(file, private=True)
         warnings = [*source.warnings, *check_on_its_hosts(source, click or [])]
+        if source.is_private:
+            rehearse(source)
     if as_json:
         print_json({"file": str(file), "valid": True} | ({"warnings": warnings} if warnings else {}))
     else:
@@ -72,8 +76,11 @@ def render(
     from flowkeel.chain.loader import load_chain
     from flowkeel.hosts import GRAPH_FILE, host_kind, stage
     from flowkeel.names import check_name
+    from flowkeel.outsourcing.check import rehearse
 
-    bundle = load_chain(file).bundle
+    source = load_chain(file, private=True)
+    if (bundle := rehearse(source) if source.is_private else source.bundle) is None:
+        raise InputError("nftables runs no graph: `flowkeel private provider` writes its rules")
     name = check_name(node or next(iter(bundle.chain.nodes), "n1"), "node")
     if bundle.chain.nodes and name not in bundle.chain.nodes:
         raise InputError(f"{name} is not among the chain's nodes: {', '.join(bundle.chain.nodes)}")
@@ -101,7 +108,12 @@ def apply(
     from flowkeel.chain.loader import load_chain
     from flowkeel.hosts import NoDriverError
 
-    source = load_chain(file)
+    source = load_chain(file, private=True)
+    if source.is_private:
+        if dry_run or if_revision is not None:
+            raise InputError("a private chain takes neither --dry-run nor --if-revision")
+        outsourcing.apply_source(source, discard_state=discard_state, as_json=as_json)
+        return
     client = connect()
     checkable = source.bundle.chain.io.type != "netmap"
     try:

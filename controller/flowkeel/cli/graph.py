@@ -38,7 +38,7 @@ def graph(
     if subject and ("/" in subject or subject.lower().endswith((".yaml", ".yml", ".json"))):
         if output and output.exists() and Path(subject).exists() and output.samefile(subject):
             raise InputError(f"--output would overwrite the chain file {output}")
-        picture = Picture.of(load_chain(Path(subject)).bundle.chain.document(), None)
+        picture = Picture.of(load_chain(Path(subject), private=True).bundle.chain.document(), None)
     else:
         client = connect()
         status = client.chain(only_chain(client, subject))

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="A whole deployment in network namespaces on this machine.", no_args_is_help=True)
 
-Node = Annotated[str, typer.Argument(metavar="NODE", help="A node's name, or `controller`.")]
+Node = Annotated[
+    str, typer.Argument(metavar="NODE", help="A node's name, `controller`, `gateway` or `tunnel`.")
+]
 
 
 class Profile(StrEnum):
@@ -64,7 +66,8 @@ def up(
         far_mtu=far_mtu,
         click=click,
     )
-    status, state = lab.wait_ready(), lab.state
+    state = lab.state
+    status = lab.wait_ready() if state.nodes else None
     lab.detach()
     if as_json:
         addresses = {"server": state.server, "client": state.client, "api": f"unix:{state.api_socket}"}
@@ -72,7 +75,10 @@ def up(
         names = {"chain": state.chain, "nodes": state.nodes, "hosts": list(state.ports)}
         print_json(addresses | ipv6 | names | {"directory": str(state.directory)})
     else:
-        print_chain(status)
+        if status:
+            print_chain(status)
+        else:
+            print(f"{state.chain}: forwarding through nftables, with no protection")
         print(f"\nhosts: {', '.join(state.ports)}\nlogs:  {state.directory / 'logs'}")
         print(f"try:   flowkeel lab exec client -- ping {state.server}")
 
@@ -163,12 +169,16 @@ def demo(
 
     from flowkeel.chain.check import check_on_its_hosts
     from flowkeel.chain.loader import load_chain
+    from flowkeel.chain.private import PrivateChain
     from flowkeel.demo import run_trial
     from flowkeel.errors import InputError
 
-    source = load_chain(file)
+    source = load_chain(file, private=True)
     check_on_its_hosts(source, click or [])
-    if source.bundle.chain.protection.mode == "none":
+    chain = source.bundle.chain
+    if chain.protection.mode == "none" or (
+        isinstance(chain, PrivateChain) and chain.private.provider.type == "nftables"
+    ):
         raise InputError(f"{file} has protection off, so there is nothing to compare")
     bundle = source.bundle.with_protection(profile=profile.value) if profile else source.bundle
     _clean_up_on_termination()

@@ -7,7 +7,20 @@ from typing import Annotated, NoReturn
 import typer
 
 from flowkeel.bench.command import bench
-from flowkeel.cli import chains, changes, daemons, dashboard, editing, flows, graph, lab, operations, private, rules
+from flowkeel.cli import (
+    chains,
+    changes,
+    daemons,
+    dashboard,
+    editing,
+    flows,
+    graph,
+    lab,
+    operations,
+    outsourcing,
+    private,
+    rules,
+)
 from flowkeel.cli.common import print_json
 from flowkeel.errors import FlowkeelError
 
@@ -45,6 +58,8 @@ app.command()(editing.completion)
 app.command()(editing.schema)
 app.add_typer(flows.app, name="flows")
 app.add_typer(lab.app, name="lab")
+for _command in outsourcing.COMMANDS:
+    private.app.command()(_command)
 app.add_typer(private.app, name="private")
 app.add_typer(rules.app, name="rules")
 

@@ -15,13 +15,15 @@ from typing import Self
 from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.check import check_on_its_hosts
 from flowkeel.chain.loader import load_chain
+from flowkeel.chain.private import PrivateChain
 from flowkeel.client import Client
 from flowkeel.endpoints import ensure_token
 from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, Problem, UnavailableError
 from flowkeel.hosts import find_hosts
-from flowkeel.lab import machine, wiring
+from flowkeel.lab import machine, private, wiring
 from flowkeel.lab.state import LabState, default_directory, require_private, start_time
 from flowkeel.lab.topology import SPARES, Topology, plan
+from flowkeel.outsourcing.check import rehearse
 from flowkeel.programs import python_module
 from flowkeel.schema import ChainStatus
 
@@ -54,11 +56,14 @@ class Lab:
         prefixes = [click] if isinstance(click, Path) else list(click or ())
         hosts = find_hosts(prefixes)
         if not isinstance(chain, Bundle):
-            source = load_chain(Path(chain))
+            source = load_chain(Path(chain), private=True)
             check_on_its_hosts(source, prefixes)
+            if source.is_private:
+                rehearse(source)
             chain = source.bundle
         bundle = chain.with_protection(profile=profile) if profile else chain
-        topology = plan(bundle.chain, spares=spares, fabric_mtu=fabric_mtu, far_mtu=far_mtu)
+        planner = private.plan if isinstance(bundle.chain, PrivateChain) else plan
+        topology = planner(bundle.chain, spares=spares, fabric_mtu=fabric_mtu, far_mtu=far_mtu)
         kinds = {node: bundle.chain.host_of(node) or next(iter(hosts)) for node in topology.nodes}
         if absent := set(kinds.values()) - set(hosts):
             raise InputError(f"the chain uses the host {min(absent)}: give its --click PREFIX")
@@ -68,7 +73,10 @@ class Lab:
             wiring.build(lab.state, topology)
             plain = bundle.chain.io.type == "packet"
             wiring.finish_packets_for(lab.state, [n for n in kinds if kinds[n] != "bundled" or not plain])
-            lab._deploy(bundle)
+            if isinstance(bundle.chain, PrivateChain):
+                private.deploy(lab.state, bundle, topology, lab._deploy)
+            else:
+                lab._deploy(bundle)
         except BaseException:
             lab.down(keep_logs=True)
             raise
@@ -197,7 +205,9 @@ class Lab:
     def start_daemon(self, node: str) -> None:
         """Starts the agent or the controller, as a service manager would after its death."""
         state = self.state
-        if self._daemon_host(node) == "controller":
+        if state.provider and node in private.ENDS:
+            arguments = private.daemon_arguments(state, node)
+        elif self._daemon_host(node) == "controller":
             arguments = ["controller", "--data-dir", str(state.controller_directory)]
             arguments += ["--listen", f"unix:{state.api_socket}", "--agent-listen", state.agent_endpoint]
         else:
@@ -238,7 +248,8 @@ class Lab:
         return name
 
     def _daemon_host(self, name: str) -> str:
-        return name if name == "controller" else self._node(name)
+        others = ("controller", *(private.ENDS if self.state.provider else ()))
+        return name if name in others and name in self.state.ports else self._node(name)
 
     # Starting.
 
@@ -271,6 +282,9 @@ class Lab:
                 fabric=bundle.chain.fabric.interface,
                 agent_endpoint=f"{topology.controller}:{_AGENT_PORT}",
                 agent_options=agent_options,
+                provider=bundle.chain.private.provider.type
+                if isinstance(bundle.chain, PrivateChain)
+                else None,
             )
             state.save()
         return cls(state, holder)

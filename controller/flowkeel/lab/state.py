@@ -54,6 +54,8 @@ class LabState:
     agent_options: list[str]
     client6: str | None = None
     server6: str | None = None
+    provider: str | None = None
+    """What runs a private chain's functions."""
 
     @classmethod
     def running(cls, directory: Path) -> "LabState | None":
@@ -81,6 +83,11 @@ class LabState:
     @property
     def controller_directory(self) -> Path:
         return self.directory / "hosts" / "controller"
+
+    @property
+    def gateway_directory(self) -> Path:
+        """A private chain's state directory."""
+        return self.directory / "hosts" / "gateway"
 
     @property
     def api_socket(self) -> Path:

@@ -1,8 +1,8 @@
 """Plans the hosts, links and addresses of a lab for a chain."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from ipaddress import IPv4Network, IPv6Network, ip_interface
 
 from flowkeel.chain.fields import LINK_LOCAL, IpAddress, IpInterface, IpNetwork
@@ -20,6 +20,8 @@ _LAB_ADDRESSES: dict[int, IpNetwork] = {
     6: IPv6Network("fd00:f10:0:fe00::/55"),
 }
 _OTHER_HOSTS = ("client", "server", "router", "controller", SWITCH)
+_SIDES = ("lan", "wan")
+_WIREGUARD_OVERHEAD = 80
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,39 @@ def plan(
     # The server's first address is the one that the client is told to use.
     server_ips = tuple(sorted(server_ips, key=lambda address: address.version not in inside.versions))
     return Topology([*hosts, client, *outer], nodes, client_ips, server_ips, management[254])
+
+
+def plan_private(
+    chain: Chain, provided: Topology | None, sides: Sequence[str], mtu: int, far_mtu: int | None
+) -> Topology:
+    """Puts `gateway` where the chain's nodes would be, and an uplink from it to the provider's `tunnel`.
+
+    `provided` is the plan for the provider's chain, if it has one, whose interfaces are `sides`.
+    """
+    if clashing := {"gateway", "tunnel"} & set(chain.nodes):
+        raise InputError(f"the lab has its own host called {min(clashing)!r}, so no node can have that name")
+    own = plan(chain, far_mtu=far_mtu)
+    network = next(itertools.islice(_free_networks(chain, 4), 3, None))
+
+    def end(name: str, number: int, links: list[Link]) -> Host:
+        taken = [link.interface for link in links]
+        interface = next(free for n in itertools.count() if (free := f"uplink{n}") not in taken)
+        uplink = Link(interface, "uplink", max(1500, mtu + _WIREGUARD_OVERHEAD), (_nth(network, number),))
+        return Host(name, [uplink, *links], forwards=True)
+
+    def sealed(link: Link) -> Link:
+        return replace(link, bridge=f"sealed-{link.bridge}") if link.bridge in _SIDES else link
+
+    hosts = [host for host in own.hosts if host.name in ("client", "router", "server")]
+    hosts.append(
+        end("gateway", 1, [replace(link, queues=1) for link in own.hosts[0].links if link.bridge in _SIDES])
+    )
+    if provided is None:
+        return replace(own, hosts=[*hosts, end("tunnel", 254, [])], nodes=[])
+    theirs = [host for host in provided.hosts if host.name in (*provided.nodes, "controller")]
+    theirs = [replace(host, links=[*map(sealed, host.links)]) for host in theirs]
+    tunnel = end("tunnel", 254, [sealed(Link(*pair, mtu)) for pair in zip(sides, _SIDES, strict=True)])
+    return replace(provided, hosts=[*theirs, tunnel, *hosts], client=own.client, server=own.server)
 
 
 def _neighbour(chain: Chain, side: Side, name: str, bridge: str) -> Host:

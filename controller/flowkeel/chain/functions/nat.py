@@ -37,7 +37,7 @@ def _ends(block: str) -> tuple[IpAddress, IpAddress]:
     return ip_address(first.strip()), ip_address(last.strip() if dash else first)
 
 
-def _networks(block: str) -> list[IpNetwork]:
+def networks_of(block: str) -> list[IpNetwork]:
     return list(summarize_address_range(*_ends(block)))
 
 
@@ -53,7 +53,7 @@ def _block(text: str) -> str:
         raise ValueError(f"{expected}, with no '%'")
     try:
         first, last = _ends(text)
-        _networks(text)
+        networks_of(text)
     except (ValueError, TypeError) as error:
         raise ValueError(f"{expected}: {error}") from None
     _require_routable(first)
@@ -168,7 +168,7 @@ class Nat(Builtin):
 
     def _public(self, chain: "Chain") -> Iterator[tuple[Location, IpNetwork]]:
         """Every address that packets from outside may have, by the key that names it."""
-        pool = [network for block in self.pool(chain) for network in _networks(block)]
+        pool = [network for block in self.pool(chain) for network in networks_of(block)]
         yield from ((("address",), network) for network in pool)
         for index, forward in enumerate(self.forwards):
             if forward.address and not any(forward.address in network for network in pool):

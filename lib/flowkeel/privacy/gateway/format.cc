@@ -281,7 +281,7 @@ Drop read_sealed(std::span<uint8_t> packet, Sealed& sealed) {
   sealed.bytes = packet = packet.first(ip6::length(packet.data()));
   const uint8_t* options = packet.data() + ip6::kSize;
   if (packet.size() < kCarriedAt || packet[ip6::kNextHeader] != ip6::kDestinationOptions ||
-      options[2] != kSealOption || options[3] < Sealer::kSize + ip::kSize) {
+      options[0] == ip6::kFragment || options[2] != kSealOption || options[3] < Sealer::kSize + ip::kSize) {
     return Drop::kNotSealed;
   }
   sealed.carried = options[3] - Sealer::kSize;

@@ -1,0 +1,1 @@
+"""Deploys a private chain: the enterprise's gateway, the tunnels, and what the provider is given."""

@@ -1,0 +1,21 @@
+"""Finds what a private chain's rules cannot do on ciphertext, before anything is deployed."""
+
+import tempfile
+from pathlib import Path
+
+from flowkeel.chain.bundle import Bundle
+from flowkeel.chain.loader import ChainFile
+from flowkeel.outsourcing.clear_rules import clear_rules, private_chain
+from flowkeel.outsourcing.provider import Delivery
+from flowkeel.outsourcing.site import Site
+from flowkeel.outsourcing.update import Updater
+
+
+def rehearse(source: ChainFile) -> Bundle | None:
+    """Encrypts the policy with a key that is then thrown away. Returns the provider's chain, if it has one."""
+    chain = private_chain(source).with_private(key=None)
+    with tempfile.TemporaryDirectory(prefix="flowkeel-") as folder:
+        ciphertext = Updater(chain, clear_rules(source), Site(chain, Path(folder))).preview()
+    if chain.private.provider.type == "nftables":
+        return None
+    return Delivery(chain, ciphertext, gateway_key="").bundle
