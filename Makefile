@@ -7,8 +7,12 @@ BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev lib
   nlohmann-json3-dev libgtest-dev zlib1g-dev libbz2-dev python3-venv iproute2 nftables netbase ethtool \
   clang-16 llvm-16-dev libclang-16-dev $(if $(filter x86_64,$(shell uname -m)),libipsec-mb-dev)
 CHECK_PACKAGES := iptables clang-format-16 clang-tidy-16 llvm-16-tools curl iperf3 iputils-ping traceroute iputils-tracepath \
-  tshark graphviz patch chromium chromium-driver wireguard-tools wireguard-go
+  tshark openssl graphviz patch chromium chromium-driver wireguard-tools wireguard-go
 BENCH_PACKAGES := conntrackd keepalived
+
+# Debian starts a daemon when it installs one. Tests and benchmarks run their own, so one that this installs is stopped.
+install-daemon = PATH=$$PATH:/usr/sbin command -v $(2) >/dev/null || { tools/install-packages $(1) && { \
+  test ! -d /run/systemd/system || $$(test "$$(id -u)" = 0 || echo sudo) systemctl disable --now $(2); }; }
 
 # With built-in rules, make would look for a way to build each dependency file.
 MAKEFLAGS += --no-builtin-rules
@@ -23,17 +27,13 @@ demo:
 
 check:
 	@tools/install-packages $(BUILD_PACKAGES) $(CHECK_PACKAGES)
+	@$(call install-daemon,etcd-server,etcd)
 	@$(SUBMAKE) all unit-tests lint
 	@$(SUBMAKE) test
 
-# Debian starts a daemon when it installs one. The benchmark runs its own, so those that it installed are stopped.
 bench:
 	@tools/install-packages $(BUILD_PACKAGES)
-	@for daemon in $(BENCH_PACKAGES); do \
-	  PATH=$$PATH:/usr/sbin command -v $$daemon >/dev/null && continue; \
-	  tools/install-packages $$daemon || exit; \
-	  test ! -d /run/systemd/system || $$(test "$$(id -u)" = 0 || echo sudo) systemctl disable --now $$daemon; \
-	done
+	@for daemon in $(BENCH_PACKAGES); do $(call install-daemon,$$daemon,$$daemon) || exit; done
 	@$(SUBMAKE) all
 	@$(BUILD)/bin/flowkeel bench $(BENCH_OPTIONS)
 

@@ -65,7 +65,8 @@ class Client:
     def of_lab(cls, lab: LabState, timeout: float = _TIMEOUT) -> "Client":
         if lab.provider == "nftables":
             raise errors.UnavailableError("this lab's provider is nftables, so it has no controller")
-        return cls(Endpoint(path=lab.api_socket), read_token(lab.controller_directory / "api.token"), timeout)
+        endpoints = [Endpoint(path=path) for path in lab.api_sockets.values()]
+        return cls(endpoints, read_token(lab.controller_directory / "api.token"), timeout)
 
     def status(self) -> schema.Status:
         return schema.Status.model_validate_json(self._request("GET", "/status"))

@@ -14,6 +14,7 @@ _PACKAGES = {
     "wg": "wireguard-tools",
     "wireguard-go": "wireguard-go",
     "mount": "mount",
+    "etcd": "etcd-server",
 }
 
 

@@ -120,7 +120,7 @@ def test_a_stale_node_is_not_heard_and_gets_no_layout(edge):
         ],
         functions=[Group(name=name, head="n1", term=1, fresh=True) for name in ("fw", "mon", "nat")],
     )
-    runner = ChainRunner(StoredChain(revision, layout, paused=True), Mock(), links, (), list)
+    runner = ChainRunner(StoredChain(revision, layout, paused=True), Store(None), links, (), list)
     runner.broadcast()
     assert [name for name, link in links.items() if link.connection.send.called] == ["n1"]
     assert runner.status().warnings == [f"{n} gets no new role until it has revision 2" for n in ("n2", "n3")]

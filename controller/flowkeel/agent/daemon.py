@@ -8,7 +8,8 @@ import logging
 import re
 import shutil
 import signal
-from collections.abc import Coroutine, Mapping
+import time
+from collections.abc import Coroutine, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +27,15 @@ log = logging.getLogger(__name__)
 
 _CONNECT_TIMEOUT = 3.0
 _MAX_RECONNECT_DELAY = 0.5
+_SILENCE = 2 * PING_INTERVAL
+"""After this, the agent asks the other controllers whether one of them leads now."""
 
 
 class Agent:
     def __init__(
         self,
         name: str,
-        controller: Endpoint,
+        controllers: Sequence[Endpoint],
         token: str,
         run_dir: Path,
         hosts: Mapping[HostKind, ClickHost],
@@ -41,7 +44,7 @@ class Agent:
         encryption: Encryption | None = None,
     ) -> None:
         self._name = name
-        self._controller = controller
+        self._controllers = controllers
         self._token = token
         self._encryption = encryption
         self._run_dir = run_dir.absolute()
@@ -49,6 +52,7 @@ class Agent:
         self._threads = threads
         self._steering = Steering(hook)
         self._connection: Connection | None = None
+        self._heard_at = 0.0
         self._routers: dict[str, Supervisor] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -67,7 +71,7 @@ class Agent:
         self._spawn(self._steering.run())
         self._spawn(self._ping())
         gc.freeze()
-        work = asyncio.create_task(self._stay_connected())
+        work = asyncio.gather(*map(self._stay_connected, self._controllers))
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, work.cancel)
         try:
@@ -83,27 +87,31 @@ class Agent:
             else:
                 shutil.rmtree(directory, ignore_errors=True)
 
-    async def _stay_connected(self) -> None:
+    async def _stay_connected(self, controller: Endpoint) -> None:
+        """Each controller has a task of its own, so that a dead one does not delay the search."""
         delay, complaint = 0.0, ""
         while True:
+            while self._connection and time.monotonic() - self._heard_at < _SILENCE:
+                delay, complaint = 0.0, ""
+                await asyncio.sleep(0.1)
+            heard_at = self._heard_at
             try:
-                await self._converse()
+                await self._converse(controller)
             except OSError as error:
-                if self._connection:
+                if self._heard_at != heard_at:
                     delay, complaint = 0.0, ""
-                if str(error) != complaint:
-                    complaint = str(error)
-                    log.warning("controller %s: %s", self._controller, complaint or "timed out")
-            self._connection = None
+                if repr(error) != complaint:
+                    complaint = repr(error)
+                    log.warning("controller %s: %s", controller, str(error) or "timed out")
             delay = min(delay + 0.05, _MAX_RECONNECT_DELAY)
             await asyncio.sleep(delay)
 
-    async def _converse(self) -> None:
-        sock = await asyncio.to_thread(self._controller.connect, _CONNECT_TIMEOUT)
+    async def _converse(self, controller: Endpoint) -> None:
+        sock = await asyncio.to_thread(controller.connect, _CONNECT_TIMEOUT)
         connection = Connection(*await asyncio.open_connection(sock=sock, limit=MAX_MESSAGE_BYTES))
         try:
             await connection.greet_controller(
-                self._name, self._token, self._encryption, self._controller.host
+                self._name, self._token, self._encryption, controller.host
             )
             routers = {deployment: router.settings.chain for deployment, router in self._routers.items()}
             labels = {deployment: router.configuration.label for deployment, router in self._routers.items()}
@@ -115,14 +123,22 @@ class Agent:
                 configurations=labels,
             )
             await connection.receive()
-            self._connection = connection
-            log.info("connected to %s as %s", self._controller, self._name)
+            if self._connection:
+                self._connection.close()  # Only a leader welcomes an agent, so the other leads no longer.
+            self._connection, self._heard_at = connection, time.monotonic()
+            log.info("connected to %s as %s", controller, self._name)
             for router in self._routers.values():
                 router.probe()
             while True:
-                self._dispatch(connection, await connection.receive())
+                message = await connection.receive()
+                if self._connection is not connection:
+                    return
+                self._heard_at = time.monotonic()
+                self._dispatch(connection, message)
         finally:
             connection.close()
+            if self._connection is connection:
+                self._connection = None
 
     def _dispatch(self, connection: Connection, message: Message) -> None:
         router = self._routers.get(message.get("deployment", ""))

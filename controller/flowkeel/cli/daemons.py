@@ -43,6 +43,12 @@ def controller(
     data_dir: Annotated[
         Path, typer.Option(metavar="DIR", help="Holds the store, the tokens and the authority.")
     ] = Path("/var/lib/flowkeel"),
+    store: Annotated[
+        str | None, typer.Option(metavar="URL", help="etcd://HOST:PORT,… or etcds://…; else SQLite.")
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Among those that share --store; else its host name.")
+    ] = None,
     tls_name: Annotated[
         list[str] | None, typer.Option(metavar="HOST", help="Another name or address for its certificate.")
     ] = None,
@@ -68,12 +74,12 @@ def controller(
 
     log_to_stderr(log_format, log_level)
     tls = TlsOptions(tuple(tls_name or ()), tls_cert, tls_key, agent_ca, allow_plain_agents)
-    run_controller(data_dir, Endpoint.of_url(listen), Endpoint.parse(agent_listen), tls)
+    run_controller(data_dir, Endpoint.of_url(listen), Endpoint.parse(agent_listen), tls, store, name)
 
 
 def agent(
     controller: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="The controller's --agent-listen address.")
+        str, typer.Option(metavar="HOST:PORT,…", help="Every controller's --agent-listen address.")
     ] = "127.0.0.1:7642",
     name: Annotated[str | None, typer.Option(help="This node's name; else its host name.")] = None,
     token_file: Annotated[
@@ -125,7 +131,7 @@ def agent(
     log_to_stderr(log_format, log_level)
     Agent(
         node,
-        Endpoint.parse(controller),
+        list(dict.fromkeys(Endpoint.parse(address.strip()) for address in controller.split(","))),
         read_token(token_file),
         run_dir,
         find_hosts(click or []),

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="A whole deployment in network namespaces on this machine.", no_args_is_help=True)
 
 Node = Annotated[
-    str, typer.Argument(metavar="NODE", help="A node's name, `controller`, `gateway` or `tunnel`.")
+    str, typer.Argument(metavar="NODE", help="A node, a controller, a member of etcd, `gateway` or `tunnel`.")
 ]
 
 
@@ -52,6 +52,7 @@ def up(
         int | None, typer.Option(min=576, max=9000, help="That of the link beyond the outside's gateway.")
     ] = None,
     click: ClickPrefixes = None,
+    controllers: Annotated[int, typer.Option(min=1, max=5, help="Several share a three-member etcd.")] = 1,
     as_json: Json = False,
 ) -> None:
     """Start a lab for a chain. Returns once traffic flows and is protected."""
@@ -65,6 +66,7 @@ def up(
         fabric_mtu=fabric_mtu,
         far_mtu=far_mtu,
         click=click,
+        controllers=controllers,
     )
     state = lab.state
     status = lab.wait_ready() if state.nodes else None
@@ -141,7 +143,7 @@ def partition(
         bool, typer.Option("--one-way", help="Drop only frames from the first node to the second.")
     ] = False,
 ) -> None:
-    """Cut the fabric between two nodes."""
+    """Cut the fabric between two nodes; or cut a controller off from `etcd`."""
     _attach().partition(first, second, logs_only=logs_only, one_way=one_way)
 
 

@@ -20,6 +20,7 @@ from flowkeel.cli import (
     outsourcing,
     private,
     rules,
+    store,
 )
 from flowkeel.cli.common import print_json
 from flowkeel.errors import FlowkeelError
@@ -62,6 +63,7 @@ for _command in outsourcing.COMMANDS:
     private.app.command()(_command)
 app.add_typer(private.app, name="private")
 app.add_typer(rules.app, name="rules")
+app.add_typer(store.app, name="store")
 
 
 def _show_version(wanted: bool) -> None:

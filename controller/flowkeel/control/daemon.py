@@ -15,6 +15,7 @@ from flowkeel.control.api import create_app
 from flowkeel.control.fleet import Fleet
 from flowkeel.control.identity import Identity, TlsOptions
 from flowkeel.control.store import Store
+from flowkeel.control.stores import open_store
 from flowkeel.control.web.access import Tokens
 from flowkeel.control.web.server import serve
 from flowkeel.endpoints import Endpoint, ensure_token
@@ -23,12 +24,12 @@ from flowkeel.wire import MAX_MESSAGE_BYTES
 log = logging.getLogger(__name__)
 
 
-def run_controller(data_dir: Path, api: Endpoint, agents: Endpoint, tls: TlsOptions) -> None:
+def run_controller(data_dir: Path, api: Endpoint, agents: Endpoint, tls: TlsOptions, store_url: str | None = None, name: str | None = None) -> None:
     api = replace(api, tls=api.tls or not api.local or (api.path is None and tls.certificate is not None))
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     # An API thread must hand the interpreter to a failover sooner than the default 5 ms.
     sys.setswitchinterval(0.0005)
-    with closing(Store(data_dir / "store.db")) as store:
+    with closing(open_store(data_dir, store_url, name)) as store:
         fleet = Fleet(store, ensure_token(data_dir / "agent.token"))
         tokens, identity = Tokens.ensure(data_dir), Identity(data_dir, [api.host, agents.host], tls)
         agent_socket, api_socket = agents.listen(), api.listen()

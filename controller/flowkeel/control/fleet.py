@@ -5,16 +5,18 @@ import logging
 import re
 import time
 from collections.abc import Coroutine
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from flowkeel.control.link import AgentLink, Inventory
 from flowkeel.control.machine import Machine
 from flowkeel.control.runner import ChainRunner
 from flowkeel.control.store import Store, StoredChain
-from flowkeel.errors import FlowkeelError, NotFoundError
+from flowkeel.errors import FlowkeelError, NotFoundError, UnavailableError
 from flowkeel.names import NAME, NAME_RULE
 from flowkeel.schema import NodeStatus
-from flowkeel.wire import PING_INTERVAL, Connection, Encryption, Message
+from flowkeel.wire import ON_STANDBY, PING_INTERVAL, Connection, Encryption, Message
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +26,7 @@ _RETRY_INTERVAL = 5.0
 class Fleet:
     def __init__(self, store: Store, token: str) -> None:
         self.links: dict[str, AgentLink] = {}
-        self.drained = store.drained()
+        self.drained: set[str] = set()
         self.runners: dict[str, ChainRunner] = {}
         self.on_trial: set[str] = set()
         """Deployments that an `apply` has started and not yet stored."""
@@ -32,8 +34,8 @@ class Fleet:
         self._token = token
         self._tasks: set[asyncio.Task[None]] = set()
         self._providing: set[tuple[AgentLink, str]] = set()
-        for stored in store.chains():
-            self.run(stored)
+        if store.role.leading:
+            self._lead()
 
     def run(self, stored: StoredChain) -> ChainRunner:
         """Takes charge of a chain, in place of any earlier revision."""
@@ -93,8 +95,9 @@ class Fleet:
             link = await self._welcome(connection, encryption)
             while True:
                 self._dispatch(link, await connection.receive())
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            log.warning("agent %s: %s", link.name if link else writer.get_extra_info("peername"), error)
+        except (OSError, ValueError, KeyError, TypeError, UnavailableError) as error:
+            if str(error) != ON_STANDBY:
+                log.warning("agent %s: %s", link.name if link else writer.get_extra_info("peername"), error)
         finally:
             connection.close()
             if link:
@@ -103,6 +106,23 @@ class Fleet:
                     del self.links[link.name]
 
     async def maintain(self) -> None:
+        await asyncio.gather(self._store.campaign(self._lead, self._stand_by), self._tend())
+
+    def _lead(self) -> None:
+        self.drained.update(self._store.drained())
+        for stored in self._store.chains():
+            self.run(stored)
+
+    def _stand_by(self) -> None:
+        """Forgets everything. The agents look for the next leader."""
+        for runner in self.runners.values():
+            runner.retire()
+        for link in self.links.values():
+            link.close()
+        for known in (self.runners, self.links, self.drained):
+            known.clear()
+
+    async def _tend(self) -> None:
         """Pings the agents, and tries again to start the routers that would not."""
         retried_at = time.monotonic()
         while True:
@@ -114,14 +134,17 @@ class Fleet:
                 self.reconcile()
 
     def reconcile(self) -> None:
-        for link in self.links.values():
-            self._reconcile(link)
+        with suppress(UnavailableError):  # The leadership has just ended.
+            for link in self.links.values():
+                self._reconcile(link)
 
     async def _welcome(self, connection: Connection, encryption: Encryption | None) -> AgentLink:
         name = await connection.greet_agent(self._token, encryption)
         inventory = Inventory.model_validate(await connection.receive())
         if not re.fullmatch(NAME, name):
             raise connection.refuse(f"bad node name: {NAME_RULE}")
+        if not self._store.role.leading:
+            raise connection.refuse(ON_STANDBY)
         if earlier := self.links.get(name):
             if earlier.alive:
                 raise connection.refuse(f"another agent called {name} is connected")
@@ -155,7 +178,7 @@ class Fleet:
                 continue
             # A controller started on an empty data directory by mistake must not stop anyone's traffic.
             if runner or self._store.latest(chain) != (0, 0):
-                link.remove(deployment)
+                self._store.when_durable(partial(link.remove, deployment))
         for runner in self.runners.values():
             deployment = runner.revision.deployment
             absent = runner.may_use(link.name) and deployment not in link.routers

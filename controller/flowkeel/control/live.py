@@ -27,6 +27,7 @@ async def change_live(store: Store, fleet: Fleet, runner: ChainRunner, bundle: B
     runner.changing = {link.name for link in links}
     try:
         await _switch(links, new, names)
+        await store.stage(bundle)
         store.change_live(new, Reason(kind="reloaded", message=message))
         runner.revision = new
         log.info("%s: %s", runner.name, message)

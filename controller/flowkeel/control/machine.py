@@ -167,6 +167,14 @@ class Machine(ABC, Generic[L]):
             if not self.held_back(router.name):
                 self._note_sent(router.name, now)
 
+    def postpone(self, delay: float, now: float) -> None:
+        """The layout reached the nodes `delay` after it was adopted, which is not their fault."""
+        for node in self._nodes.values():
+            if node.behind_since is not None:
+                node.behind_since = min(node.behind_since + delay, now)
+            if node.refusing_since is not None:
+                node.refusing_since = min(node.refusing_since + delay, now)
+
     # An operator's requests. Each raises ConflictError if it cannot be met now.
 
     @abstractmethod

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from flowkeel.control import modes
@@ -37,6 +38,10 @@ class ChainRunner:
         """The nodes that a live change is taking from one configuration to another."""
         self._store = store
         self._links = links
+        self._unstored = 0
+        """Layouts that the store has taken, and not yet made durable."""
+        self._deferred = False
+        """A proposal came meanwhile."""
         self._move_ending: asyncio.Future[Reason] | None = None
 
     def may_use(self, node: str) -> bool:
@@ -83,15 +88,17 @@ class ChainRunner:
         """Heads first, as they end the gap. Evicted nodes get it too, and so drop their roles."""
         layout = self.machine.layout
         nodes = sorted(self._links, key=lambda node: (-layout.heads(node), -layout.roles(node)))
-        self._send([n for n in nodes if not self.machine.held_back(n)], "layout", layout=layout.for_routers())
+        self._send_layout([node for node in nodes if not self.machine.held_back(node)])
 
     def issue(self, proposal: Propose) -> None:
         """Stores a layout and sends it out. If that raises, nothing has changed."""
         if self.retired:
             raise ConflictError(f"{self.name} was deleted or replaced")
         self._store.add_layout(self.name, proposal.layout, proposal.reasons)
-        self.machine.adopt(proposal, time.monotonic())
+        self.machine.adopt(proposal, now := time.monotonic())
+        self._unstored += 1
         self.broadcast()
+        self._store.when_durable(partial(self._stored, now))
         self._announce(proposal.reasons)
 
     def end_of_move(self) -> asyncio.Future[Reason]:
@@ -115,6 +122,20 @@ class ChainRunner:
     def _heads(self) -> list[str]:
         return [self.machine.layout.active(function) for function in self.machine.policy.functions]
 
+    def _stored(self, adopted_at: float) -> None:
+        now = time.monotonic()
+        self.machine.postpone(now - adopted_at, now)
+        self._unstored -= 1
+        if self._deferred and not self._unstored:
+            self._deferred = False
+            asyncio.get_running_loop().call_soon(self._tick)
+
+    def _send_layout(self, nodes: list[str]) -> None:
+        """No node sees a layout that the next controller would not find in the store."""
+        self._store.when_durable(
+            partial(self._send, nodes, "layout", layout=self.machine.layout.for_routers())
+        )
+
     def _announce(self, reasons: Sequence[Reason]) -> None:
         for reason in reasons:
             facts = {
@@ -122,7 +143,8 @@ class ChainRunner:
                 "epoch": self.machine.layout.epoch,
                 **reason.model_dump(exclude={"message"}),
             }
-            log.info("%s: epoch %d: %s", self.name, facts["epoch"], reason.message, extra=facts)
+            line = ("%s: epoch %d: %s", self.name, facts["epoch"], reason.message)
+            self._store.when_durable(partial(log.info, *line, extra=facts))
             if self._move_ending and reason.kind in ("moved", "abandoned"):
                 self._move_ending.set_result(reason)
                 self._move_ending = None
@@ -130,12 +152,14 @@ class ChainRunner:
     def _perform(self, effects: list[Effect]) -> None:
         for effect in effects:
             match effect:
+                case Propose() if self._unstored:
+                    self._deferred = True  # Or nodes would be judged by a layout that they cannot have yet.
                 case Propose():
                     self._commit(effect)
                 case Save():
                     self._save(effect)
                 case Resend(node):
-                    self._send([node], "layout", layout=self.machine.layout.for_routers())
+                    self._send_layout([node])
                 case Probe(nodes):
                     self._send(list(nodes), "probe")
                 case Wake(at):

@@ -161,6 +161,7 @@ class Service:
         self._fleet.on_trial.add(revision.deployment)
         try:
             routers = await self._start_routers(revision)
+            await self._store.stage(revision.bundle)
             # The old revision may have failed over meanwhile.
             epoch = self._store.latest(name)[1] + 1
             revision = replace(revision, first_epoch=epoch)

@@ -5,7 +5,7 @@ import fcntl
 import json
 import sqlite3
 from collections.abc import Callable, Coroutine, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,7 +15,7 @@ from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.model import Chain
 from flowkeel.control.layout import BaseLayout, Layout, Reason
 from flowkeel.control.rollback.layout import RollbackLayout
-from flowkeel.errors import ConflictError, FlowkeelError, NotFoundError, UnavailableError
+from flowkeel.errors import ConflictError, NotFoundError, UnavailableError
 from flowkeel.schema import HistoryEntry
 
 MAX_HISTORY = 100_000
@@ -102,24 +102,43 @@ class Role:
     problem: str | None = None
 
 
+def connect(path: Path | None, migrations: Sequence[str] = MIGRATIONS) -> sqlite3.Connection:
+    """Opens a database, and brings it up to date. With no path, a new one that ends with the connection."""
+    db = sqlite3.connect(path or "", check_same_thread=False)
+    db.row_factory = sqlite3.Row
+    try:
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > len(migrations):
+            raise ConflictError(f"{path} was written by a newer Flowkeel (store version {version})")
+        if path:
+            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+        for number, script in enumerate(migrations[version:], version + 1):
+            db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
 class Store:
-    def __init__(self, path: Path, migrations: Sequence[str] = MIGRATIONS) -> None:
-        self._path = path
+    max_history = MAX_HISTORY
+
+    def __init__(self, path: Path | None, migrations: Sequence[str] = MIGRATIONS) -> None:
+        self._path = path or "in memory"
         self._recorded = asyncio.Event()
-        self._lock = path.with_suffix(".lock").open("w")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._lock.close()
-            raise ConflictError(f"another controller is using {path}") from None
-        path.touch(mode=0o600)  # It holds the frame keys.
-        self._db = sqlite3.connect(path)
-        self._db.row_factory = sqlite3.Row
-        try:
-            self._migrate(migrations)
-        except FlowkeelError:
-            self.close()
-            raise
+        with ExitStack() as opened:
+            if path:
+                lock = opened.enter_context(path.with_suffix(".lock").open("w"))
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise ConflictError(f"another controller is using {path}") from None
+                path.touch(mode=0o600)  # It holds the frame keys.
+            try:
+                self._db = connect(path, migrations)
+            except sqlite3.Error as error:
+                raise self._unusable(error) from error
+            self._lock = opened.pop_all()
 
     def close(self) -> None:
         self._db.close()
@@ -128,6 +147,9 @@ class Store:
     @property
     def role(self) -> Role:
         return Role(leading=True)
+
+    async def campaign(self, lead: Callable[[], None], stand_by: Callable[[], None]) -> None:
+        """Calls one or the other each time that the role changes. A store that is not shared always leads."""
 
     async def guard(self, work: Coroutine[Any, Any, T]) -> T:
         """Does `work` if this controller leads, and returns once all that it wrote or read is durable."""
@@ -264,16 +286,10 @@ class Store:
             with self._db:
                 yield self._db
         except sqlite3.Error as error:
-            raise UnavailableError(f"cannot use the store {self._path}: {error}") from error
+            raise self._unusable(error) from error
 
-    def _migrate(self, migrations: Sequence[str]) -> None:
-        with self._transaction() as db:
-            version = db.execute("PRAGMA user_version").fetchone()[0]
-            if version > len(migrations):
-                raise ConflictError(f"{self._path} was written by a newer Flowkeel (store version {version})")
-            db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-            for number, script in enumerate(migrations[version:], version + 1):
-                db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT;")
+    def _unusable(self, error: sqlite3.Error) -> UnavailableError:
+        return UnavailableError(f"cannot use the store {self._path}: {error}")
 
     def _insert(self, revision: Revision) -> None:
         bundle = revision.bundle
@@ -326,7 +342,9 @@ class Store:
                SELECT ?, name, epoch, ?, ?, ?, ? FROM chains WHERE name = ?""",
             [(time, r.kind, r.node, r.function, r.message, name) for r in reasons],
         )
-        self._db.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (MAX_HISTORY,))
+        self._db.execute(
+            "DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (self.max_history,)
+        )
         self._recorded.set()
 
     def _bundle(self, row: sqlite3.Row) -> Bundle:

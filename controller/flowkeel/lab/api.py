@@ -20,7 +20,7 @@ from flowkeel.client import Client
 from flowkeel.endpoints import ensure_token
 from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, Problem, UnavailableError
 from flowkeel.hosts import find_hosts
-from flowkeel.lab import machine, private, wiring
+from flowkeel.lab import cluster, machine, private, wiring
 from flowkeel.lab.state import LabState, default_directory, require_private, start_time
 from flowkeel.lab.topology import SPARES, Topology, plan
 from flowkeel.outsourcing.check import rehearse
@@ -51,6 +51,7 @@ class Lab:
         far_mtu: int | None = None,
         click: Path | Sequence[Path] | None = None,
         agent_options: Sequence[str] = (),
+        controllers: int = 1,
     ) -> Self:
         """Returns once the chain forwards with all its protection. The lab ends with this process."""
         prefixes = [click] if isinstance(click, Path) else list(click or ())
@@ -68,6 +69,7 @@ class Lab:
         if absent := set(kinds.values()) - set(hosts):
             raise InputError(f"the chain uses the host {min(absent)}: give its --click PREFIX")
         options = [*(f"--click={prefix.absolute()}" for prefix in prefixes), *agent_options]
+        topology = cluster.extend(topology, controllers)
         lab = cls._create((directory or default_directory()).absolute(), bundle, topology, options)
         try:
             wiring.build(lab.state, topology)
@@ -134,6 +136,10 @@ class Lab:
     def active(self, function: str) -> str:
         """The node that runs a function now."""
         return self.status().function(function).active
+
+    def leader(self) -> str:
+        """The host of the controller that leads."""
+        return cluster.leader(self.state)
 
     def read(self, function: str, handler: str) -> str:
         return self.api.read(self.state.chain, function, handler)
@@ -205,6 +211,9 @@ class Lab:
     def start_daemon(self, node: str) -> None:
         """Starts the agent or the controller, as a service manager would after its death."""
         state = self.state
+        if node in (*state.controllers, *state.etcd):
+            cluster.start_daemon(state, node)
+            return
         if state.provider and node in private.ENDS:
             arguments = private.daemon_arguments(state, node)
         elif self._daemon_host(node) == "controller":
@@ -226,7 +235,11 @@ class Lab:
         """Cuts the fabric between two nodes.
 
         `logs_only` drops just the frames that carry logs, and `one_way` just those from `first` to `second`.
+        In a lab of several controllers, they may instead be controllers, members of etcd, or `etcd` for all.
         """
+        if {first, second} & {"etcd", *self.state.controllers, *self.state.etcd} - set(self.nodes):
+            cluster.partition(self.state, first, second, logs_only=logs_only, one_way=one_way)
+            return
         if first == second:
             raise InputError("a partition needs two different nodes")
         path = (self._node(first), self._node(second))
@@ -248,6 +261,8 @@ class Lab:
         return name
 
     def _daemon_host(self, name: str) -> str:
+        if name in (*self.state.controllers, *self.state.etcd):
+            return name
         others = ("controller", *(private.ENDS if self.state.provider else ()))
         return name if name in others and name in self.state.ports else self._node(name)
 
@@ -286,6 +301,7 @@ class Lab:
                 if isinstance(bundle.chain, PrivateChain)
                 else None,
             )
+            state = cluster.describe(state, topology)
             state.save()
         return cls(state, holder)
 
@@ -293,7 +309,7 @@ class Lab:
         self.state.controller_directory.mkdir(mode=0o700)
         for token in ("api.token", "agent.token"):
             ensure_token(self.state.controller_directory / token)
-        daemons = ["controller", *self.nodes]
+        daemons = [*self.state.etcd, *self.state.api_sockets, *self.nodes]
         for host in daemons:
             self.start_daemon(host)
         deadline = time.monotonic() + 60

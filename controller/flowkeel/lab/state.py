@@ -4,7 +4,7 @@ import json
 import os
 import signal
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
@@ -52,6 +52,10 @@ class LabState:
     fabric: str
     agent_endpoint: str
     agent_options: list[str]
+    controllers: dict[str, str] = field(default_factory=dict)
+    """Where each listens for agents, if there are several."""
+    etcd: dict[str, str] = field(default_factory=dict)
+    """The address of each member."""
     client6: str | None = None
     server6: str | None = None
     provider: str | None = None
@@ -92,6 +96,11 @@ class LabState:
     @property
     def api_socket(self) -> Path:
         return self.directory / "api.sock"
+
+    @property
+    def api_sockets(self) -> dict[str, Path]:
+        others = {host: self.directory / "hosts" / host / "api.sock" for host in self.controllers}
+        return others | {"controller": self.api_socket}
 
     def log_file(self, host: str) -> Path:
         return self.directory / "logs" / f"{host}.log"

@@ -55,8 +55,12 @@ def set_links(lab: LabState, hosts: Iterable[str], *, up: bool) -> None:
 
 
 def cut(lab: LabState, paths: Iterable[tuple[str, str]], *, logs_only: bool) -> None:
-    """Drops the fabric frames of each (sender, receiver)."""
-    ports = ((lab.ports[sender][lab.fabric], lab.ports[receiver][lab.fabric]) for sender, receiver in paths)
+    """Drops the frames of each (sender, receiver): on the fabric, if they are nodes."""
+
+    def port(host: str) -> str:
+        return lab.ports[host][lab.fabric if host in lab.nodes else "eth0"]
+
+    ports = ((port(sender), port(receiver)) for sender, receiver in paths)
     match = _CARRIES_LOGS if logs_only else ""
     rules = (f'add rule bridge faults forward iif "{x}" oif "{y}" {match} drop' for x, y in ports)
     machine.run(lab, SWITCH, ["nft", "-f", "-"], _FAULTS + _lines(rules))

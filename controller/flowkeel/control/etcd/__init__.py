@@ -1,0 +1,1 @@
+"""The store in etcd, which several controllers share."""
