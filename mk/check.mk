@@ -48,6 +48,10 @@ test: all unit-tests
 rule-sets: all
 	RULE_SETS=200 $(VENV)/bin/pytest tests/rules/test_against_linux.py
 
+.PHONY: controller-kills
+controller-kills: all
+	EVERY_STEP=1 $(VENV)/bin/pytest --capture=no tests/failover/test_controller_kills.py
+
 .PHONY: check-packages
 check-packages: all
 	@tools/install-packages git systemd

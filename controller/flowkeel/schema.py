@@ -74,6 +74,7 @@ class NodeStatus(BaseModel):
     chains: list[str] = Field(description="The chains that have admitted it.")
     problems: list[str] = Field(description="Why a chain's router does not run here, or has not left.")
     drained: bool = Field(default=False, description="It is given no roles, and loses those that it has.")
+    domain: str | None = Field(default=None, description="Its failure domain. With none, it fails alone.")
     roles: int = Field(default=0, description="The functions, or rollback chains, that it runs or holds.")
 
 

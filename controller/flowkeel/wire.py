@@ -20,6 +20,8 @@ from typing import Any
 VERSION = 1
 MAX_MESSAGE_BYTES = 64 << 20
 PING_INTERVAL = 1.0
+REPORT_INTERVAL = 0.2
+"""Unless the controller asks for a longer one."""
 HANDSHAKE_TIMEOUT = 10.0
 ON_STANDBY = "this controller is on standby"
 _MAX_HANDSHAKE_BYTES = 1024

@@ -25,6 +25,12 @@ WHY = Reason(kind="test", message="because")
         ("type: monitor", "type: monitor, ipfix: 127.0.0.1, active_timeout: 5", []),
         ("type: monitor", "type: monitor, capacity: 5, timeout: 5", ["mon.capacity"]),
         ("name: mon", "name: meter", ["the list of functions"]),
+        ("functions:", "functions:\n  - {name: more, type: monitor}", []),
+        (
+            "type: monitor",
+            "type: monitor, timeout: 5}\n  - {name: more, type: monitor",
+            ["mon together with the list of functions"],
+        ),
         ("functions:", "shards: 2\nfunctions:", ["shards"]),
         ("failures: 1", "failures: 2", ["protection"]),
     ],
@@ -32,7 +38,13 @@ WHY = Reason(kind="test", message="because")
 def test_only_live_keys_may_differ(edge, old, new, obstacles):
     before, after = load_chain(edge()).bundle, load_chain(edge((old, new))).bundle
     assert live.obstacles(before, after) == obstacles
-    assert obstacles or live.changed_functions(before, after) == ["mon"]
+    assert obstacles or live.splices(before, after) or live.changed_functions(before, after) == ["mon"]
+
+
+def test_functions_cannot_be_added_under_rollback(edge):
+    mode, more = ("mode: chain", "mode: rollback"), ("functions:", "functions:\n  - {name: m, type: monitor}")
+    before, after = load_chain(edge(mode)).bundle, load_chain(edge(mode, more)).bundle
+    assert live.obstacles(before, after) == ["the list of functions, under rollback"]
 
 
 def test_the_text_of_a_click_function_is_not_live(edge, tmp_path):

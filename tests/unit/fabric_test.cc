@@ -249,6 +249,22 @@ TEST(Layout, IsReadFromJson) {
   EXPECT_TRUE(layout.groups.at(0).member("n2")->learner);
 }
 
+TEST(Layout, LeavesFunctionsOutOnlyIfItNumbersItsStreams) {
+  Layout layout;
+  ASSERT_EQ(parse_layout(kLayoutText, layout), "");
+  EXPECT_NE(layout.check({"mon", "fw"}), "");
+  layout.groups[0].stream = 1;
+  EXPECT_EQ(layout.check({"mon", "fw", "nat"}), "");
+  layout.groups.push_back(layout.groups[0]);
+  layout.groups[1].function = "nat";
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "stream", layout.check({"mon", "fw", "nat"}));
+  layout.groups[1].stream = 0;
+  EXPECT_EQ(layout.check({"mon", "fw", "nat"}), "");
+  EXPECT_NE(layout.check({"nat", "fw"}), "");
+  layout.groups[1].stream = 32;
+  EXPECT_NE(layout.check({"fw", "nat"}), "");
+}
+
 TEST(Layout, AnErrorNamesItsCause) {
   const std::array<std::string, 3> edits[] = {{R"("version": 1)", R"("version": 2)", "version 1"},
                                               {R"("epoch": 7)", R"("epoch": 0)", "start at 1"},

@@ -21,6 +21,7 @@
 #include "elements/rollback/loggers.hh"
 #include "elements/rollback/rollbacknode.hh"
 #include "elements/rollback/shims.hh"
+#include "elements/traffic/classswitch.hh"
 #include "elements/traffic/loadbalancer.hh"
 #include "elements/traffic/ratelimiter.hh"
 
@@ -64,6 +65,7 @@ extern "C" int init_module() {
   add_type<flowkeel::NAT>();
   add_type<flowkeel::LoadBalancer>();
   add_type<flowkeel::RateLimiter>();
+  add_type<flowkeel::ClassSwitch>();
   add_type<flowkeel::HotSwap>();
   add_type<flowkeel::PrefixMatchEncrypt>();
   add_type<flowkeel::PrefixMatchDecrypt>();

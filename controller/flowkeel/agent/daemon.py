@@ -21,7 +21,7 @@ from flowkeel.agent.supervisor import Settings, Supervisor
 from flowkeel.endpoints import Endpoint
 from flowkeel.errors import ConflictError, FlowkeelError
 from flowkeel.hosts import ClickHost, HostKind, stage
-from flowkeel.wire import MAX_MESSAGE_BYTES, PING_INTERVAL, Connection, Encryption, Message
+from flowkeel.wire import MAX_MESSAGE_BYTES, PING_INTERVAL, REPORT_INTERVAL, Connection, Encryption, Message
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,10 @@ class Agent:
         hook: Path | None,
         threads: int | None = None,
         encryption: Encryption | None = None,
+        domain: str | None = None,
     ) -> None:
         self._name = name
+        self._domain = domain
         self._controllers = controllers
         self._token = token
         self._encryption = encryption
@@ -54,6 +56,7 @@ class Agent:
         self._connection: Connection | None = None
         self._heard_at = 0.0
         self._routers: dict[str, Supervisor] = {}
+        self._removals: dict[str, asyncio.Event] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def run(self) -> None:
@@ -110,9 +113,7 @@ class Agent:
         sock = await asyncio.to_thread(controller.connect, _CONNECT_TIMEOUT)
         connection = Connection(*await asyncio.open_connection(sock=sock, limit=MAX_MESSAGE_BYTES))
         try:
-            await connection.greet_controller(
-                self._name, self._token, self._encryption, controller.host
-            )
+            await connection.greet_controller(self._name, self._token, self._encryption, controller.host)
             routers = {deployment: router.settings.chain for deployment, router in self._routers.items()}
             labels = {deployment: router.configuration.label for deployment, router in self._routers.items()}
             connection.send(
@@ -121,8 +122,10 @@ class Agent:
                 hosts=list(self._hosts),
                 routers=routers,
                 configurations=labels,
+                graphs={deployment: router.settings.graph for deployment, router in self._routers.items()},
+                domain=self._domain,
             )
-            await connection.receive()
+            self._pace_reports(await connection.receive())
             if self._connection:
                 self._connection.close()  # Only a leader welcomes an agent, so the other leads no longer.
             self._connection, self._heard_at = connection, time.monotonic()
@@ -150,8 +153,14 @@ class Agent:
             router.probe()
         elif router and message["type"] == "audit":
             router.audit(message["number"])
+        elif message["type"] == "ping":
+            self._pace_reports(message)
         elif message["type"] == "remove":
             self._spawn(self._remove(message["deployment"]))
+
+    def _pace_reports(self, message: Message) -> None:
+        for router in self._routers.values():
+            router.report_interval = message.get("report_interval", REPORT_INTERVAL)
 
     async def _answer(self, connection: Connection, request: Message) -> None:
         try:
@@ -190,6 +199,8 @@ class Agent:
 
     async def _start(self, request: Message) -> Message:
         deployment = request["deployment"]
+        if removal := self._removals.get(deployment):
+            await removal.wait()
         directory = self._run_dir / "routers" / deployment
         if not re.fullmatch(r"\w[\w.-]*", deployment) or directory.exists():
             raise FlowkeelError(f"cannot start a deployment called {deployment!r}")
@@ -215,7 +226,11 @@ class Agent:
 
     async def _remove(self, deployment: str) -> None:
         if router := self._routers.pop(deployment, None):
-            await router.remove()
+            self._removals[deployment] = asyncio.Event()
+            try:
+                await router.remove()
+            finally:
+                self._removals.pop(deployment).set()
             log.info("removed the router of %s", deployment)
 
     async def _ping(self) -> None:

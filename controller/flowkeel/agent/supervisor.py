@@ -23,11 +23,10 @@ from flowkeel.agent.steering import Steering
 from flowkeel.endpoints import bind_unix
 from flowkeel.errors import FlowkeelError, NotFoundError
 from flowkeel.hosts import EVENTS_FILE, ClickHost, HostKind
-from flowkeel.wire import MAX_MESSAGE_BYTES, Message
+from flowkeel.wire import MAX_MESSAGE_BYTES, REPORT_INTERVAL, Message
 
 log = logging.getLogger(__name__)
 
-REPORT_INTERVAL = 0.2
 _SETTINGS_FILE = "deployment.json"
 _STABLE_RUN = 10.0
 _MAX_RESTART_DELAY = 30.0
@@ -47,6 +46,8 @@ class Settings:
     """The ports of a router that uses DPDK."""
     queues: int = 1
     cores: Sequence[int] = ()
+    graph: str | None = None
+    """The controller's name for the graph that it was started with."""
 
     def thread_count(self, configured: int | None) -> int:
         wanted = self.threads or configured or min(self.shards, len(os.sched_getaffinity(0)))
@@ -84,6 +85,7 @@ class Supervisor:
         self.settings = Settings.load(directory)
         self.directory = directory
         self.configuration = Configuration(directory)
+        self.report_interval = REPORT_INTERVAL
         self._deleting = asyncio.Lock()
         self._host = hosts.get(self.settings.host or next(iter(hosts)))
         self._steering = steering
@@ -252,7 +254,7 @@ class Supervisor:
             self._set_sides(set(status.get("sides", ())))
             if not self._first_status.done():
                 self._first_status.set_result(status)
-            timer = asyncio.get_running_loop().call_later(REPORT_INTERVAL, self._wanted.set)
+            timer = asyncio.get_running_loop().call_later(self.report_interval, self._wanted.set)
             await self._wanted.wait()
             timer.cancel()
 

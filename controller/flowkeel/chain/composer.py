@@ -11,6 +11,7 @@ from ipaddress import IPv4Address
 from pathlib import PurePosixPath
 
 from flowkeel.chain.bundle import Bundle
+from flowkeel.chain.classes import switch_arguments, switch_name
 from flowkeel.chain.devices import Devices, dpdk_arguments
 from flowkeel.chain.fields import Location
 from flowkeel.chain.functions.base import Builtin, keywords
@@ -81,6 +82,9 @@ def compose(
     parts += [((name,), virtual_gateway(chain, name, node)) for name in chain.sides]
     parts.append(((), "\n// The functions. Each is dormant unless this node is the one to run it."))
     parts += _declarations(bundle)
+    if chain.classes:
+        parts.append(((), "\n// Which classes of traffic go through each function, and which go past it."))
+        parts += [(("classes",), switch_declaration(chain, function.name)) for function in chain.functions]
     parts.append((("io",), "\n// Devices.\n" + _devices(chain, node, devices or Devices(chain, node.host))))
     parts.append(
         ((), "\n// Port 0 of a function carries traffic from inside to outside, and port 1 the reverse.")
@@ -155,6 +159,11 @@ def declaration(bundle: Bundle, function: Builtin) -> str:
     return _element(f"{function.name} :: {function.ELEMENT}", *function.arguments(bundle))
 
 
+def switch_declaration(chain: Chain, function: str) -> str:
+    rows = ([argument] for argument in switch_arguments(chain, function))
+    return _element(f"{switch_name(function)} :: ClassSwitch", *rows)
+
+
 def _devices(chain: Chain, node: NodeFacts, devices: Devices) -> str:
     fabric = chain.fabric.interface
     receive_fabric = devices.receiver(fabric, _fabric_mtu(chain, node), promiscuous=False)
@@ -186,17 +195,26 @@ def wire_sides(chain: Chain, devices: Devices, middles: Sequence[str]) -> str:
 def _connections(chain: Chain) -> Iterator[tuple[Location, str]]:
     """A line for each function, so that a fault in its ports is traced to it."""
     names = [function.name for function in chain.functions]
-    for index, name in enumerate(names):
+
+    def entry(index: int, way: int) -> str:
+        return f"[{way}]{switch_name(names[index]) if chain.classes else names[index]}"
+
+    def onward(index: int, way: int, target: str) -> str:
+        """What follows a function's entry, up to `target`."""
+        name, switch = names[index], switch_name(names[index])
+        if not chain.classes:
+            return f"{name}[{way}] -> {target};"
+        return f"{switch}[{way}] -> [{way}]{name}[{way}] -> {target};  {switch}[{way + 2}] -> {target};"
+
+    for index in range(len(names)):
         if chain.protection.mode == "rollback":
-            before = f"{names[index - 1]}[0]" if index else "From[0]"
-            after = f"[1]{names[index - 1]}" if index else "[1]To"
-            line = f"{before} -> [0]{name};  {name}[1] -> {after};"
-            line += f"  {name}[0] -> [0]To;  From[1] -> [1]{name};" if name == names[-1] else ""
+            line = onward(index - 1, 0, entry(index, 0)) if index else f"From[0] -> {entry(0, 0)};"
+            line += f"  {onward(index, 1, entry(index - 1, 1) if index else '[1]To')}"
+            if index == len(names) - 1:
+                line += f"  {onward(index, 0, '[0]To')}  From[1] -> {entry(index, 1)};"
         else:
-            out, back = 3 + 2 * index, 4 + 2 * index
-            line = (
-                f"node[{out}] -> [0]{name}[0] -> [{out}]node;  node[{back}] -> [1]{name}[1] -> [{back}]node;"
-            )
+            ports = {way: 3 + 2 * index + way for way in (0, 1)}
+            line = "  ".join(f"node[{p}] -> [{w}]{onward(index, w, f'[{p}]node')}" for w, p in ports.items())
         yield ("functions", index), line
 
 

@@ -1,16 +1,23 @@
 """Which changes a running chain can take without losing its state, and what its routers must be told."""
 
 from flowkeel.chain.bundle import Bundle
-from flowkeel.chain.composer import compose, declaration, example_node
+from flowkeel.chain.classes import switch_arguments, switch_name
+from flowkeel.chain.composer import compose, declaration, example_node, switch_declaration
 from flowkeel.chain.functions.base import Builtin
 from flowkeel.chain.model import Chain
 from flowkeel.hosts import HostKind
 
 
 def obstacles(old: Bundle, new: Bundle) -> list[str]:
-    """What differs and cannot be changed live. Empty if `reload` can take one chain to the other."""
+    """What differs and cannot be changed live. Empty if a reload or a splice takes one chain to the other."""
     before, after = old.chain.without_waivers(), new.chain.without_waivers()
-    found = [key for key, value in before if key != "functions" and value != getattr(after, key)]
+    keys = (key for key, value in before if value != getattr(after, key))
+    found = [key for key in keys if key not in ("functions", "classes")]
+    if splices(old, new):
+        return found + _splice_obstacles(*sorted((old, new), key=lambda bundle: len(bundle.chain.functions)))
+    # A chain with no classes has no switches, and a replay would not see the moment of their change.
+    reloadable = before.classes and after.classes and after.protection.mode != "rollback"
+    found += [] if before.classes == after.classes or reloadable else ["classes"]
     if [(f.name, type(f)) for f in before.functions] != [(f.name, type(f)) for f in after.functions]:
         return [*found, "the list of functions"]
     for first, second in zip(before.functions, after.functions, strict=True):
@@ -23,17 +30,48 @@ def obstacles(old: Bundle, new: Bundle) -> list[str]:
     return found
 
 
+def splices(old: Bundle, new: Bundle) -> bool:
+    """Whether functions are only added, or only removed, and the rest keep their order."""
+    few, many = sorted(([f.name for f in bundle.chain.functions] for bundle in (old, new)), key=len)
+    return few != many and few == [name for name in many if name in few]
+
+
+def _splice_obstacles(small: Bundle, large: Bundle) -> list[str]:
+    """Routers of both graphs work together meanwhile, so what they share must be the same."""
+    if large.chain.protection.mode == "rollback":
+        return ["the list of functions, under rollback"]
+    others = {function.name: function for function in large.chain.functions}
+    changed = [f.name for f in small.chain.functions if f != others[f.name]]
+    changed += [path for path, content in small.files.items() if large.files.get(path, content) != content]
+    if not _switches(small.chain).items() <= _switches(large.chain).items() or (
+        bool(small.chain.classes) != bool(large.chain.classes)
+    ):
+        changed.append("classes")
+    found = [f"{what} together with the list of functions" for what in changed]
+    if small.chain.needs.service_ports != large.chain.needs.service_ports:
+        found.append("the service ports")
+    return found
+
+
+def _switches(chain: Chain) -> dict[str, str]:
+    names = [function.name for function in chain.functions] if chain.classes else []
+    return {switch_name(name): ", ".join(switch_arguments(chain, name)) for name in names}
+
+
 def configurations(bundle: Bundle) -> dict[str, str]:
     """What to write to the `reload` handler of each element that has one."""
     return {
         function.name: ", ".join(argument for row in function.arguments(bundle) for argument in row)
         for function in _reloadable(bundle.chain)
-    }
+    } | _switches(bundle.chain)
 
 
 def changed_functions(old: Bundle, new: Bundle) -> list[str]:
     before = configurations(old)
-    return [name for name, text in configurations(new).items() if before[name] != text]
+    changed = [name for name, text in configurations(new).items() if before[name] != text]
+    switches = _switches(new.chain)
+    functions = [name for name in changed if name not in switches]
+    return functions if functions == changed else [*functions, "the classes"]
 
 
 def files(bundle: Bundle) -> dict[str, bytes]:
@@ -69,4 +107,6 @@ def _rest_of_graph(bundle: Bundle) -> str:
     text = compose(bundle, example_node(bundle.chain, host="click")).text
     for function in _reloadable(bundle.chain):
         text = text.replace(f"\n{declaration(bundle, function)}\n", "\n", 1)
+    for name in (function.name for function in bundle.chain.functions):
+        text = text.replace(f"\n{switch_declaration(bundle.chain, name)}\n", "\n", 1)
     return text

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field
 from pydantic import model_validator as validator
 
+from flowkeel.chain.classes import MAX_CLASSES, TrafficClass, check_classes
 from flowkeel.chain.fields import (
     LINK_LOCAL,
     DpdkArgument,
@@ -106,6 +107,7 @@ class Chain(Model):
     inside: Side
     outside: Side
     functions: Annotated[tuple[Function, ...], Field(min_length=1, max_length=MAX_FUNCTIONS)]
+    classes: Annotated[tuple[TrafficClass, ...], Field(max_length=MAX_CLASSES)] = ()
     fabric: Fabric = Fabric()
     nodes: Annotated[tuple[Name, ...], Field(max_length=MAX_NODES)] = ()
     shards: Parallelism = 1
@@ -135,7 +137,7 @@ class Chain(Model):
     @property
     def needs(self) -> Needs:
         """What the functions, taken together, need of the gateways and the node."""
-        asked = Needs(reassembly=self.reassemble)
+        asked = Needs(reassembly=self.reassemble or bool(self.classes))
         needs = sum((f.needs(self) for f in self.functions if isinstance(f, Builtin)), asked)
         # With one shard no port can send a flow astray, and the functions' ports are free to change live.
         gathered = needs.service_ports if self.shards > 1 else ()
@@ -236,6 +238,7 @@ class Chain(Model):
                     function.check(self)
             except NestedError as error:
                 raise NestedError(str(error), "functions", index, *error.location) from None
+        check_classes(self)
         return self
 
     @validator(mode="after")

@@ -170,7 +170,7 @@ def status(
         print("no chains\n")
     rows = [
         (
-            n.name + (" (drained)" if n.drained else ""),
+            n.name + (f" in {n.domain}" if n.domain else "") + (" (drained)" if n.drained else ""),
             "connected" if n.connected else "away",
             ", ".join(n.chains) or "-",
             "; ".join(n.problems),

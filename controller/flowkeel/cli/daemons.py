@@ -82,6 +82,9 @@ def agent(
         str, typer.Option(metavar="HOST:PORT,…", help="Every controller's --agent-listen address.")
     ] = "127.0.0.1:7642",
     name: Annotated[str | None, typer.Option(help="This node's name; else its host name.")] = None,
+    domain: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What it may fail with, such as a rack; else nothing.")
+    ] = None,
     token_file: Annotated[
         Path, typer.Option(metavar="FILE", help="A copy of the controller's agent.token.")
     ] = Path("/var/lib/flowkeel/agent.token"),
@@ -138,4 +141,5 @@ def agent(
         hook,
         threads,
         Encryption(agent_context(ca_file, tls_cert, tls_key), allow_plain),
+        None if domain is None else check_name(domain, "domain"),
     ).run()

@@ -53,6 +53,7 @@ def up(
     ] = None,
     click: ClickPrefixes = None,
     controllers: Annotated[int, typer.Option(min=1, max=5, help="Several share a three-member etcd.")] = 1,
+    domains: Annotated[int, typer.Option(min=0, max=64, help="Deal the nodes out to this many racks.")] = 0,
     as_json: Json = False,
 ) -> None:
     """Start a lab for a chain. Returns once traffic flows and is protected."""
@@ -67,6 +68,7 @@ def up(
         far_mtu=far_mtu,
         click=click,
         controllers=controllers,
+        domains=domains,
     )
     state = lab.state
     status = lab.wait_ready() if state.nodes else None

@@ -24,7 +24,14 @@ from flowkeel.wire import MAX_MESSAGE_BYTES
 log = logging.getLogger(__name__)
 
 
-def run_controller(data_dir: Path, api: Endpoint, agents: Endpoint, tls: TlsOptions, store_url: str | None = None, name: str | None = None) -> None:
+def run_controller(
+    data_dir: Path,
+    api: Endpoint,
+    agents: Endpoint,
+    tls: TlsOptions,
+    store_url: str | None = None,
+    name: str | None = None,
+) -> None:
     api = replace(api, tls=api.tls or not api.local or (api.path is None and tls.certificate is not None))
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     # An API thread must hand the interpreter to a failover sooner than the default 5 ms.

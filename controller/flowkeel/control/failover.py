@@ -1,6 +1,7 @@
 """The failover decision under chain replication, and with protection off."""
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from flowkeel.control import moves
 from flowkeel.control.effects import Effect, Propose, Save
@@ -65,7 +66,7 @@ class Failover(Machine[Layout]):
         shunned = [
             key for key, until in (*self._shunned.items(), *self._failed_targets.items()) if until > now
         ]
-        return moves.View(self.layout, self.policy.replicas, self._statuses(now), self.drained, shunned)
+        return moves.View(self.layout, self.policy, self._statuses(now), self.drained, shunned)
 
     def _learn(self, name: str, status: RouterStatus, now: float) -> list[Effect]:
         return self._graduate(_synced_members(name, status))
@@ -110,7 +111,15 @@ class Failover(Machine[Layout]):
         if self.layout.move:
             step = self._mover.step(self._view(now), now)
             return [Propose(*step)] if step else []
-        return self._next_drain(now)
+        return self._next_drain(now) or self._separate(now)
+
+    def _separate(self, now: float) -> list[Effect]:
+        """A node's domain may change, and a failure may leave both ends of a move within one."""
+        for group in self.layout.functions:
+            for node in self.policy.crowded(group.nodes):
+                with suppress(ConflictError):
+                    return [Propose(*moves.relieve(self._view(now), group, node))]
+        return []
 
     def _drain(self, name: str, now: float) -> Propose:
         return Propose(*moves.drain(self._view(now), name))

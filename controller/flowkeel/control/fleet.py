@@ -4,7 +4,8 @@ import asyncio
 import logging
 import re
 import time
-from collections.abc import Coroutine
+from collections import defaultdict
+from collections.abc import Collection, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -16,40 +17,63 @@ from flowkeel.control.store import Store, StoredChain
 from flowkeel.errors import FlowkeelError, NotFoundError, UnavailableError
 from flowkeel.names import NAME, NAME_RULE
 from flowkeel.schema import NodeStatus
-from flowkeel.wire import ON_STANDBY, PING_INTERVAL, Connection, Encryption, Message
+from flowkeel.wire import ON_STANDBY, PING_INTERVAL, REPORT_INTERVAL, Connection, Encryption, Message
 
 log = logging.getLogger(__name__)
 
 _RETRY_INTERVAL = 5.0
+_REPORTS_PER_SECOND = 1000
+"""From all routers together. Beyond this, each reports less often."""
+_LONGEST_REPORT_INTERVAL = 1.0
+"""Well within `machine.FRESH`."""
 
 
 class Fleet:
     def __init__(self, store: Store, token: str) -> None:
         self.links: dict[str, AgentLink] = {}
         self.drained: set[str] = set()
+        self.domains: dict[str, str] = {}
         self.runners: dict[str, ChainRunner] = {}
         self.on_trial: set[str] = set()
         """Deployments that an `apply` has started and not yet stored."""
+        self._by_node: defaultdict[str | None, dict[str, ChainRunner]] = defaultdict(dict)
+        """The chains that name each node. Those that name none are under None."""
         self._store = store
         self._token = token
         self._tasks: set[asyncio.Task[None]] = set()
         self._providing: set[tuple[AgentLink, str]] = set()
+        self._report_interval = REPORT_INTERVAL
         if store.role.leading:
             self._lead()
 
     def run(self, stored: StoredChain) -> ChainRunner:
         """Takes charge of a chain, in place of any earlier revision."""
-        name = stored.revision.chain.name
-        if old := self.runners.get(name):
-            old.retire()
-        self.runners[name] = ChainRunner(
-            stored, self._store, self.links, self.drained, lambda: self.others(name)
+        name, nodes = stored.revision.chain.name, stored.revision.chain.nodes
+        self.forget(name)
+        runner = self.runners[name] = ChainRunner(
+            stored, self._store, self.links, self.drained, partial(self.others, name, nodes), self.domains
         )
-        return self.runners[name]
+        for node in nodes or (None,):
+            self._by_node[node][name] = runner
+        return runner
 
-    def others(self, name: str) -> list[Machine[Any]]:
-        """The decisions of the chains with which this one may share nodes."""
-        return [runner.machine for runner in self.runners.values() if runner.name != name]
+    def forget(self, name: str) -> None:
+        if runner := self.runners.pop(name, None):
+            runner.retire()
+            for node in runner.revision.chain.nodes or (None,):
+                del self._by_node[node][name]
+
+    def runners_on(self, nodes: Collection[str]) -> list[ChainRunner]:
+        """Those that may use any of the nodes."""
+        found: dict[str, ChainRunner] = {}
+        for node in (None, *nodes):
+            found |= self._by_node.get(node, {})
+        return list(found.values())
+
+    def others(self, name: str, nodes: Collection[str] = ()) -> list[Machine[Any]]:
+        """The decisions of the chains with which this one may share nodes: its `nodes`, or else any."""
+        runners = self.runners_on(nodes) if nodes else self.runners.values()
+        return [runner.machine for runner in runners if runner.name != name]
 
     @property
     def names(self) -> set[str]:
@@ -67,7 +91,7 @@ class Fleet:
             raise NotFoundError(f"there is no node called {name!r}")
 
     def node(self, name: str) -> NodeStatus:
-        runners = [self.runners[chain] for chain in sorted(self.runners)]
+        runners = sorted(self.runners_on([name]), key=lambda runner: runner.name)
         link = self.links.get(name)
         failed = link.problems if link else {}
         problems = [f"{r.name}: {why}" for r in runners if (why := failed.get(r.revision.deployment))]
@@ -83,6 +107,7 @@ class Fleet:
             chains=[runner.name for runner in runners if runner.machine.layout.router(name)],
             problems=problems,
             drained=name in self.drained,
+            domain=self.domains.get(name),
             roles=sum(runner.machine.layout.roles(name) for runner in runners),
         )
 
@@ -110,8 +135,10 @@ class Fleet:
 
     def _lead(self) -> None:
         self.drained.update(self._store.drained())
+        self.domains.update(self._store.domains())
         for stored in self._store.chains():
             self.run(stored)
+        self._pace_reports()
 
     def _stand_by(self) -> None:
         """Forgets everything. The agents look for the next leader."""
@@ -119,7 +146,7 @@ class Fleet:
             runner.retire()
         for link in self.links.values():
             link.close()
-        for known in (self.runners, self.links, self.drained):
+        for known in (self.runners, self._by_node, self.links, self.drained, self.domains):
             known.clear()
 
     async def _tend(self) -> None:
@@ -128,10 +155,25 @@ class Fleet:
         while True:
             await asyncio.sleep(PING_INTERVAL)
             for link in self.links.values():
-                link.connection.send("ping")
+                link.connection.send("ping", report_interval=self._report_interval)
             if time.monotonic() - retried_at >= _RETRY_INTERVAL:
                 retried_at = time.monotonic()
-                self.reconcile()
+                self._pace_reports()
+                await self._reconcile_gently()
+
+    def _pace_reports(self) -> None:
+        """Only routine ones. An event, a layout or a probe is answered at once."""
+        routers = sum(len(runner.machine.layout.nodes) for runner in self.runners.values())
+        wanted = max(routers / _REPORTS_PER_SECOND, REPORT_INTERVAL)
+        self._report_interval = min(wanted, _LONGEST_REPORT_INTERVAL)
+
+    async def _reconcile_gently(self) -> None:
+        """Gives way after each node, so that no failover waits for all."""
+        for name in list(self.links):
+            with suppress(UnavailableError):
+                if link := self.links.get(name):
+                    self._reconcile(link)
+            await asyncio.sleep(0)
 
     def reconcile(self) -> None:
         with suppress(UnavailableError):  # The leadership has just ended.
@@ -149,11 +191,19 @@ class Fleet:
             if earlier.alive:
                 raise connection.refuse(f"another agent called {name} is connected")
             earlier.close()
+        self._set_domain(name, inventory.domain)
         link = self.links[name] = AgentLink(name, connection, inventory)
         log.info("agent %s connected", name)
-        connection.send("welcome")
+        connection.send("welcome", report_interval=self._report_interval)
         self._reconcile(link)
         return link
+
+    def _set_domain(self, node: str, domain: str | None) -> None:
+        """It is stored, so that it is known while the node's agent is away."""
+        if self.domains.get(node) != domain:
+            self._store.set_domain(node, domain)
+            self.domains.pop(node, None)
+            self.domains.update({node: domain} if domain else {})
 
     def _dispatch(self, link: AgentLink, message: Message) -> None:
         link.heard_at = time.monotonic()
@@ -179,12 +229,15 @@ class Fleet:
             # A controller started on an empty data directory by mistake must not stop anyone's traffic.
             if runner or self._store.latest(chain) != (0, 0):
                 self._store.when_durable(partial(link.remove, deployment))
-        for runner in self.runners.values():
+        for runner in self.runners_on([link.name]):
             deployment = runner.revision.deployment
-            absent = runner.may_use(link.name) and deployment not in link.routers
+            idle = (link, deployment) not in self._providing
+            if idle and runner.is_outdated(link) and link.name not in runner.machine.layout.names:
+                link.remove(deployment)
+            absent = deployment not in link.routers
             if absent:
                 runner.on_absent(link.name)
-            if (absent or runner.is_stale(link)) and (link, deployment) not in self._providing:
+            if (absent or runner.is_stale(link)) and idle:
                 self._providing.add((link, deployment))
                 self._spawn(self._provide(link, runner))
 
@@ -193,7 +246,8 @@ class Fleet:
         deployment = runner.revision.deployment
         try:
             if deployment not in link.routers:
-                await link.start(runner.revision, await link.inspect(runner.revision.chain))
+                facts = await link.inspect(runner.revision.chain)
+                await link.start(runner.coming or runner.revision, facts)
             if runner.is_stale(link):
                 revision = runner.revision
                 await link.prepare(revision, [])

@@ -59,6 +59,9 @@ def _function(
 
     if len(group.members) < machine.policy.replicas:
         problems.append(f"{group.name} has {len(group.members)} of {machine.policy.replicas} replicas")
+    copies = [group.head, *replicas]
+    if (crowded := machine.policy.crowded(copies)) and len(copies) - len(crowded) <= machine.policy.replicas:
+        problems.append(f"{group.name} has two copies in the domain {machine.policy.domains[crowded[0]]}")
     if group.former:
         problems.append(f"{group.former} is handing {group.name} to {group.head}")
     # The extra learner of a planned move takes nothing from the protection.
@@ -77,7 +80,7 @@ def _function(
         replicas=replicas,
         learners=learners,
         lag_ms=max((member.lag_ms for member in seen.values()), default=None),
-        state_lost=group.fresh and group.term > first_epoch,
+        state_lost=group.fresh and group.term > (group.added or first_epoch),
     )
 
 

@@ -41,6 +41,10 @@ class Group(Record):
     learners: tuple[Member, ...] = ()
     former: str | None = Field(default=None, serialization_alias="from")
     """The old head, while it hands the function over."""
+    stream: int | None = None
+    """Its number in frames, once that need not be its place in the chain."""
+    added: int | None = None
+    """The epoch in which it joined a running chain."""
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -203,6 +207,8 @@ class RouterStatus(Record):
     master: MasterStatus | None = None
     logger: LoggerStatus | None = None
     undeclared: tuple[Undeclared, ...] = ()
+    partial_layouts: bool = False
+    """Whether it takes a layout that leaves out some of its functions."""
 
     def role(self, function: str) -> RoleStatus | None:
         return next((role for role in self.functions if role.name == function), None)

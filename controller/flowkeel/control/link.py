@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from flowkeel.chain import live
 from flowkeel.chain.composer import NodeFacts, compose, stand_in_ether
 from flowkeel.chain.devices import dpdk_arguments
+from flowkeel.chain.fields import Name
 from flowkeel.chain.model import NO_NETMAP, Chain
 from flowkeel.control.layout import Router, RouterStatus
 from flowkeel.control.store import Revision
@@ -36,6 +37,8 @@ class Inventory(BaseModel):
     routers: dict[str, str]
     """The chain of each deployment that runs there."""
     configurations: dict[str, str | None] = {}
+    graphs: dict[str, str | None] | None = None
+    domain: Name | None = None
 
 
 class _Interface(BaseModel):
@@ -53,6 +56,8 @@ class AgentLink:
         self.routers = inventory.routers
         self.configurations = inventory.configurations
         """The `Revision.configuration` that each deployment's router has."""
+        self.graphs = inventory.graphs
+        """Likewise its `Revision.graph`. None if the agent is too old to keep that."""
         self.problems: dict[str, str] = {}
         """Why no router runs there, by deployment."""
         self.heard_at = time.monotonic()
@@ -98,6 +103,8 @@ class AgentLink:
         ether, ip = facts.ethers[revision.chain.fabric.interface], str(facts.fabric_ip)
         self.routers[revision.deployment] = revision.chain.name
         self.configurations[revision.deployment] = revision.configuration
+        if self.graphs is not None:
+            self.graphs[revision.deployment] = revision.graph
         try:
             reply = await self._request(
                 "run",
@@ -114,6 +121,7 @@ class AgentLink:
                     "dpdk": dpdk_arguments(revision.chain) if io.type == "dpdk" else [],
                     "queues": io.queues,
                     "cores": io.cores,
+                    "graph": revision.graph,
                 },
                 graph=compose(revision.bundle, facts, revision.port).text,
                 files=_encoded(files),
@@ -156,6 +164,8 @@ class AgentLink:
     def remove(self, deployment: str) -> None:
         self.routers.pop(deployment, None)
         self.configurations.pop(deployment, None)
+        if self.graphs:
+            self.graphs.pop(deployment, None)
         self.connection.send("remove", deployment=deployment)
 
     async def read(self, deployment: str, handler: str, parameter: str = "") -> str | None:

@@ -96,10 +96,16 @@ class Machine(ABC, Generic[L]):
         self.policy = policy
         self.layout = layout
         self.paused = paused
-        self.drained = drained
+        self._drained = drained
+        self.emptying: str | None = None
+        """A node that is drained of this chain only, for as long as it takes to restart its router."""
         self._nodes: dict[str, _Node] = {name: _Node() for name in layout.names}
         self._suspicions = Suspicions(policy.detect)
         self._probed_at = -math.inf
+
+    @property
+    def drained(self) -> Collection[str]:
+        return {*self._drained, self.emptying} if self.emptying else self._drained
 
     # Inputs.
 
@@ -192,6 +198,11 @@ class Machine(ABC, Generic[L]):
             needed = self.policy.replicas + 1
             raise ConflictError(
                 f"there is nowhere to go: it needs {needed} other node(s), and has {len(others)}"
+            )
+        if len(self.policy.spread(others)) <= self.policy.replicas:
+            needed = self.policy.replicas + 1
+            raise ConflictError(
+                f"there is nowhere to go: the other nodes are not in {needed} failure domains"
             )
 
     # Queries.

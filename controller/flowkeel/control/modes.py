@@ -1,6 +1,6 @@
 """Chooses, by a chain's protection mode, how it is placed, kept running and judged."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from flowkeel.control import health, placement
@@ -24,16 +24,22 @@ def first_layout(
     drained: Collection[str],
     others: Sequence[Machine[Any]],
     now: float,
+    domains: Mapping[str, str] = placement.NO_DOMAINS,
 ) -> BaseLayout:
-    policy, epoch = placement.policy_of(revision.chain), revision.first_epoch
+    policy, epoch = placement.policy_of(revision.chain, domains), revision.first_epoch
     if revision.chain.protection.mode == "rollback":
         neighbours = rollback_placement.Neighbours.of(others, now)
         return rollback_placement.first_layout(policy, routers, epoch, drained, neighbours)
-    return placement.first_layout(policy, routers, epoch, drained)
+    return placement.first_layout(policy, routers, epoch, drained, [other.layout for other in others])
 
 
-def machine_for(stored: StoredChain, drained: Collection[str], others: Others) -> Machine[Any]:
-    policy, layout = placement.policy_of(stored.revision.chain), stored.layout
+def machine_for(
+    stored: StoredChain,
+    drained: Collection[str],
+    others: Others,
+    domains: Mapping[str, str] = placement.NO_DOMAINS,
+) -> Machine[Any]:
+    policy, layout = placement.policy_of(stored.revision.chain, domains), stored.layout
     if isinstance(layout, RollbackLayout):
         return RollbackFailover(policy, layout, paused=stored.paused, drained=drained, others=others)
     assert isinstance(layout, Layout)

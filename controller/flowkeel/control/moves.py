@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from flowkeel.control.layout import MAX_LAG_MS, Group, Layout, Member, Move, Reason, RoleStatus, RouterStatus
+from flowkeel.control.placement import Policy
 from flowkeel.errors import ConflictError
 
 STALL = 10.0
@@ -27,7 +28,7 @@ class View:
     """What is known of a chain at one moment."""
 
     layout: Layout
-    replicas: int
+    policy: Policy
     statuses: Mapping[str, RouterStatus]
     """Recent ones, at the layout's epoch."""
     drained: Collection[str] = ()
@@ -57,11 +58,17 @@ class View:
                 return f"{member.node} is behind on {group.name}"
         return None
 
-    def newcomers(self, group: Group) -> list[str]:
-        """The nodes that could join the group, the least loaded first."""
+    def newcomers(self, group: Group, source: str) -> list[str]:
+        """The nodes that could take the place of `source` in the group, the least loaded first."""
         layout, barred = self.layout, {*group.nodes, *self.drained}
         able = [n for n in self.statuses if n not in barred and (group.name, n) not in self.shunned]
+        able = [node for node in able if self.fits(node, group, source)]
         return sorted(able, key=lambda node: (layout.heads(node), layout.roles(node)))
+
+    def fits(self, target: str, group: Group, source: str) -> bool:
+        """Whether it shares a failure domain with no node that would stay in the group."""
+        leaves = len(group.members) >= self.policy.replicas
+        return self.policy.apart(target, (node for node in group.nodes if node != source or not leaves))
 
 
 def switchover(view: View, function: str, target: str | None) -> Step:
@@ -70,21 +77,28 @@ def switchover(view: View, function: str, target: str | None) -> Step:
     _require_rest(view, group)
     if target is None:
         replicas = sorted((n for n in group.holders[1:] if n not in view.drained), key=layout.heads)
-        if not (candidates := replicas or view.newcomers(group)):
+        if not (candidates := replicas or view.newcomers(group, group.head)):
             raise ConflictError(f"no other node can take {function}")
         target = candidates[0]
     if target in view.drained:
         raise ConflictError(f"{target} is drained")
     if target not in view.statuses:
         raise ConflictError(f"{target} is not admitted to the chain, or has no recent report")
+    if target not in group.nodes and not view.fits(target, group, group.head):
+        raise ConflictError(f"{target} shares its failure domain with another copy of {function}")
     return _begin(view, Move(function=function, source=group.head, target=target))
 
 
 def drain(view: View, node: str) -> Step:
     """The first step of taking one role from a node: a function that it runs, while there is any."""
     group = min((g for g in view.layout.functions if node in g.nodes), key=lambda g: g.head != node)
+    return relieve(view, group, node)
+
+
+def relieve(view: View, group: Group, node: str) -> Step:
+    """The first step of giving a node's part in a group to another."""
     _require_rest(view, group)
-    if not (candidates := view.newcomers(group)):
+    if not (candidates := view.newcomers(group, node)):
         raise ConflictError(f"no other node can take {group.name} from {node}")
     return _begin(view, Move(function=group.name, source=node, target=candidates[0]))
 
@@ -166,7 +180,7 @@ def _take_back(view: View, move: Move, group: Group) -> Step:
 
 
 def _without_surplus(view: View, group: Group, node: str) -> Group:
-    return group.without(node) if len(group.members) > view.replicas else group
+    return group.without(node) if len(group.members) > view.policy.replicas else group
 
 
 def _reason(kind: str, move: Move, message: str) -> Reason:

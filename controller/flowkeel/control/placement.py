@@ -1,11 +1,15 @@
 """Who takes which role: at first deployment, and when nodes leave and join."""
 
-from collections.abc import Collection, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import MappingProxyType
 
 from flowkeel.chain.model import Chain
-from flowkeel.control.layout import Group, Layout, Member, Move, Reason, Router
+from flowkeel.control.layout import BaseLayout, Group, Layout, Member, Move, Reason, Router
 from flowkeel.errors import ConflictError
+
+NO_DOMAINS: Mapping[str, str] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -17,9 +21,28 @@ class Policy:
     min_replicas: int = 0
     detect: float = 0.05
     snapshot_ms: int = 100
+    domains: Mapping[str, str] = field(default_factory=dict)
+    """The failure domain of each node that has one. Any other fails alone."""
+
+    def apart(self, node: str, others: Iterable[str]) -> bool:
+        """Whether it is none of the others, and in the domain of none."""
+        domain = self.domains.get(node)
+        return not any(other == node or (domain and self.domains.get(other) == domain) for other in others)
+
+    def spread(self, nodes: Iterable[str], beside: Sequence[str] = ()) -> list[str]:
+        """The first node of each domain, but for the domains of `beside`."""
+        chosen = list(beside)
+        for node in nodes:
+            if self.apart(node, chosen):
+                chosen.append(node)
+        return chosen[len(beside) :]
+
+    def crowded(self, nodes: Sequence[str]) -> list[str]:
+        """Those that share a domain with an earlier one."""
+        return [n for i, n in enumerate(nodes) if not self.apart(n, nodes[:i])] if self.domains else []
 
 
-def policy_of(chain: Chain) -> Policy:
+def policy_of(chain: Chain, domains: Mapping[str, str] = NO_DOMAINS) -> Policy:
     protection = chain.protection
     return Policy(
         functions=tuple(function.name for function in chain.functions),
@@ -27,6 +50,7 @@ def policy_of(chain: Chain) -> Policy:
         min_replicas=protection.replicas if protection.degraded == "stall" else 0,
         detect=protection.detect_ms / 1000,
         snapshot_ms=protection.snapshot_ms,
+        domains=domains,
     )
 
 
@@ -36,22 +60,71 @@ def usable_nodes(policy: Policy, routers: Sequence[Router], drained: Collection[
     if len(usable) <= policy.replicas:
         needed = policy.replicas + 1
         raise ConflictError(f"the chain needs {needed} node(s) that are not drained, and has {len(usable)}")
+    if (domains := len(policy.spread(usable))) <= policy.replicas:
+        raise ConflictError(
+            f"the chain needs nodes in {policy.replicas + 1} failure domains, and has {domains}"
+        )
     return usable
 
 
 def first_layout(
-    policy: Policy, routers: Sequence[Router], epoch: int, drained: Collection[str] = ()
+    policy: Policy,
+    routers: Sequence[Router],
+    epoch: int,
+    drained: Collection[str] = (),
+    others: Sequence[BaseLayout] = (),
 ) -> Layout:
-    """Function i on node i and its replicas on the next nodes of the ring, where its packets go anyway."""
-    ring = usable_nodes(policy, routers, drained)[: max(len(policy.functions), policy.replicas + 1)]
+    """Function i on node i and its replicas on the next nodes of the ring, where its packets go anyway.
+
+    The ring starts with the nodes that the `others` use least, and takes each domain in turn.
+    """
+    waiting = usable_nodes(policy, routers, drained)
+    waiting.sort(key=lambda node: (sum(o.heads(node) for o in others), sum(o.roles(node) for o in others)))
+    nodes: list[str] = []
+    while len(nodes) < len(waiting):
+        nodes += policy.spread(node for node in waiting if node not in nodes)
+    ring = nodes[: max(len(policy.functions), policy.replicas + 1)]
     groups = []
     for index, function in enumerate(policy.functions):
-        head, *others = (ring[(index + step) % len(ring)] for step in range(policy.replicas + 1))
-        learners = tuple(Member(node=node, since=epoch) for node in others)
+        start = index % len(ring)
+        head, *members = policy.spread([*ring[start:], *ring[:start]])[: policy.replicas + 1]
+        learners = tuple(Member(node=node, since=epoch) for node in members)
         groups.append(Group(name=function, head=head, term=epoch, fresh=True, learners=learners))
     return Layout(
         epoch=epoch, min_replicas=policy.min_replicas, nodes=tuple(routers), functions=tuple(groups)
     )
+
+
+def with_streams(layout: Layout) -> Layout:
+    """The next layout, which gives the number that each function already has in frames."""
+    groups = tuple(
+        group.model_copy(update={"stream": index}) if group.stream is None else group
+        for index, group in enumerate(layout.functions)
+    )
+    return layout.model_copy(update={"epoch": layout.epoch + 1, "functions": groups})
+
+
+def splice(policy: Policy, layout: Layout, drained: Collection[str]) -> Layout:
+    """The next layout, with the policy's functions. New ones start empty, on the least loaded nodes."""
+    layout = with_streams(layout)
+    groups, epoch = {group.name: group for group in layout.functions}, layout.epoch
+
+    def load(node: str) -> tuple[int, int]:
+        return sum(node == g.head for g in groups.values()), sum(node in g.nodes for g in groups.values())
+
+    for name in (function for function in policy.functions if function not in groups):
+        nodes = sorted(usable_nodes(policy, layout.nodes, drained), key=load)
+        head, *members = policy.spread(nodes)[: policy.replicas + 1]
+        groups[name] = Group(
+            name=name,
+            head=head,
+            term=epoch,
+            fresh=True,
+            learners=tuple(Member(node=node, since=epoch) for node in members),
+            stream=next(n for n in itertools.count() if all(g.stream != n for g in groups.values())),
+            added=epoch,
+        )
+    return layout.model_copy(update={"functions": tuple(groups[name] for name in policy.functions)})
 
 
 @dataclass
@@ -136,7 +209,9 @@ class _Draft:
             node for name, node in (*self.amendment.shunned, *self.amendment.drop) if name == group.name
         }
         candidates = sorted((node for node in self.nodes if node not in barred), key=self._preference)
-        chosen = candidates[: max(0, self.policy.replicas - len(group.members))]
+        chosen = self.policy.spread(candidates, group.nodes)[
+            : max(0, self.policy.replicas - len(group.members))
+        ]
         for node in chosen:
             self._note("learner", group, node, f"{node} is copying {group.name} from {group.head}")
         learners = group.learners + tuple(Member(node=node, since=self.epoch) for node in chosen)

@@ -7,12 +7,12 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from flowkeel.control import modes
+from flowkeel.control import modes, placement
 from flowkeel.control.effects import Effect, Probe, Propose, Resend, Save, Wake
 from flowkeel.control.layout import Reason, Router, RouterEvent, RouterStatus
 from flowkeel.control.link import AgentLink
 from flowkeel.control.machine import Machine
-from flowkeel.control.store import Store, StoredChain
+from flowkeel.control.store import Revision, Store, StoredChain
 from flowkeel.errors import ConflictError, FlowkeelError, UnavailableError
 from flowkeel.schema import ChainStatus
 from flowkeel.wire import Message
@@ -28,10 +28,13 @@ class ChainRunner:
         links: Mapping[str, AgentLink],
         drained: Collection[str],
         others: modes.Others,
+        domains: Mapping[str, str] = placement.NO_DOMAINS,
     ) -> None:
         self.revision = stored.revision
+        self.coming: Revision | None = None
+        """What routers start with instead, while functions are being added."""
         self.name = stored.revision.chain.name
-        self.machine: Machine[Any] = modes.machine_for(stored, drained, others)
+        self.machine: Machine[Any] = modes.machine_for(stored, drained, others, domains)
         self.auditing = asyncio.Lock()
         self.retired = False
         self.changing: set[str] = set()
@@ -62,6 +65,13 @@ class ChainRunner:
         differs = link.configurations.get(deployment) != self.revision.configuration
         return differs and deployment in link.routers and link.name not in self.changing
 
+    def is_outdated(self, link: AgentLink) -> bool:
+        """Such a router may stay, but is not admitted: it may lack a function that it would have to run."""
+        deployment, wanted = self.revision.deployment, (self.coming or self.revision).graph
+        return (
+            link.graphs is not None and deployment in link.routers and link.graphs.get(deployment) != wanted
+        )
+
     def link_to(self, node: str) -> AgentLink:
         link = self._links.get(node)
         if link is None or not link.alive:
@@ -72,7 +82,7 @@ class ChainRunner:
         now = time.monotonic()
         if message["type"] == "event":
             self._perform(self.machine.event(node, RouterEvent.model_validate(message["event"]), now))
-        elif message["type"] == "report" and not (node in self._links and self.is_stale(self._links[node])):
+        elif message["type"] == "report" and self._heeds(node):
             status = RouterStatus.model_validate(message["status"])
             router = Router(
                 name=node, incarnation=status.incarnation, ether=message["ether"], ip=message["ip"]
@@ -87,14 +97,20 @@ class ChainRunner:
     def broadcast(self) -> None:
         """Heads first, as they end the gap. Evicted nodes get it too, and so drop their roles."""
         layout = self.machine.layout
-        nodes = sorted(self._links, key=lambda node: (-layout.heads(node), -layout.roles(node)))
+        reached = [node for node in self.revision.chain.nodes or self._links if node in self._links]
+        nodes = sorted(reached, key=lambda node: (-layout.heads(node), -layout.roles(node)))
         self._send_layout([node for node in nodes if not self.machine.held_back(node)])
 
-    def issue(self, proposal: Propose) -> None:
-        """Stores a layout and sends it out. If that raises, nothing has changed."""
+    def issue(self, proposal: Propose, revision: Revision | None = None) -> None:
+        """Stores a layout, with any new revision, and sends it out. If that raises, nothing has changed."""
         if self.retired:
             raise ConflictError(f"{self.name} was deleted or replaced")
-        self._store.add_layout(self.name, proposal.layout, proposal.reasons)
+        if revision:
+            self._store.add_revision(revision, proposal.layout, *proposal.reasons)
+            self.revision = revision
+            self.machine.policy = placement.policy_of(revision.chain, self.machine.policy.domains)
+        else:
+            self._store.add_layout(self.name, proposal.layout, proposal.reasons)
         self.machine.adopt(proposal, now := time.monotonic())
         self._unstored += 1
         self.broadcast()
@@ -118,6 +134,11 @@ class ChainRunner:
 
     def retire(self) -> None:
         self.retired = True
+
+    def _heeds(self, node: str) -> bool:
+        if (link := self._links.get(node)) is None:
+            return True
+        return not self.is_stale(link) and (not self.is_outdated(link) or node in self.machine.layout.names)
 
     def _heads(self) -> list[str]:
         return [self.machine.layout.active(function) for function in self.machine.policy.functions]

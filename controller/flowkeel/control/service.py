@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from flowkeel.chain import live
 from flowkeel.chain.bundle import Bundle
@@ -21,6 +22,7 @@ from flowkeel.control.link import AgentLink, gather
 from flowkeel.control.live import change_live, try_live
 from flowkeel.control.revisions import ALWAYS, Condition
 from flowkeel.control.runner import ChainRunner
+from flowkeel.control.splice import Splice
 from flowkeel.control.store import Revision, Store, StoredChain
 from flowkeel.errors import ConflictError, FlowkeelError, NotFoundError, Problem
 from flowkeel.names import MAX_NODES, natural_order
@@ -38,7 +40,9 @@ class Service:
     def __init__(self, store: Store, fleet: Fleet) -> None:
         self._store = store
         self._fleet = fleet
-        self._changing = asyncio.Lock()
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._deploying = asyncio.Lock()
+        """Addresses and ports are claimed by one chain at a time."""
 
     async def status(self) -> Status:
         return Status(chains=await self.chains(), nodes=await self.nodes())
@@ -65,7 +69,7 @@ class Service:
         self, bundle: Bundle, *, discard_state: bool, condition: Condition = ALWAYS
     ) -> ApplyResult:
         name = bundle.chain.name
-        async with self._changing:
+        async with self._turn(name):
             running = self._fleet.runners.get(name)
             condition.check(name, running.revision if running else None, bundle)
             if running and running.revision.bundle == bundle:
@@ -77,41 +81,43 @@ class Service:
                 return ApplyResult(result="updated", chain=running.status())
             if running and not discard_state:
                 self._require_live(running, bundle)
+                if live.splices(running.revision.bundle, bundle):
+                    await Splice(self._store, self._fleet, running, bundle).run()
+                    return ApplyResult(result="updated", chain=await _settled(running))
                 progress("checking the change on every node, and then switching each to it")
                 await change_live(self._store, self._fleet, running, bundle)
                 return ApplyResult(result="updated", chain=running.status())
-            self._require_own_addresses(bundle.chain)
-            progress("starting a router on each node")
-            runner = await self._deploy(self._next_revision(bundle))
-        deadline = time.monotonic() + _SETTLE_TIMEOUT
-        while not (status := runner.status()).settled and time.monotonic() < deadline:
-            progress(f"waiting for protection: {'; '.join(status.problems)}")
-            await asyncio.sleep(0.02)
-        return ApplyResult(result="replaced" if running else "created", chain=runner.status())
+            async with self._deploying:
+                self._require_own_addresses(bundle.chain)
+                progress("starting a router on each node")
+                runner = await self._deploy(self._next_revision(bundle))
+        return ApplyResult(result="replaced" if running else "created", chain=await _settled(runner))
 
     async def rehearse(self, bundle: Bundle, *, discard_state: bool, condition: Condition) -> Action:
         """Refuses what `apply` would refuse before it starts a router, and says what it would do."""
         chain = bundle.chain
-        async with self._changing:
+        async with self._turn(chain.name):
             running = self._fleet.runners.get(chain.name)
             condition.check(chain.name, running.revision if running else None, bundle)
             if running and running.revision.bundle.differs_only_in_waivers(bundle):
                 return "none" if running.revision.bundle == bundle else "update"
             if running and not discard_state:
                 self._require_live(running, bundle)
-                await try_live(self._fleet, running, bundle)
+                if live.splices(running.revision.bundle, bundle):
+                    Splice(self._store, self._fleet, running, bundle).check()
+                else:
+                    await try_live(self._fleet, running, bundle)
                 return "update"
             self._require_own_addresses(chain)
             await self._suitable_nodes(chain)
             return "replace" if running else "create"
 
     async def delete(self, name: str, condition: Condition = ALWAYS) -> None:
-        async with self._changing:
+        async with self._turn(name):
             runner = self._fleet.runner(name)
             condition.check(name, runner.revision)
             self._store.delete(name, Reason(kind="deleted", message=f"{name} was deleted"))
-            runner.retire()
-            del self._fleet.runners[name]
+            self._fleet.forget(name)
             self._fleet.reconcile()
             log.info("%s: deleted", name)
 
@@ -123,6 +129,10 @@ class Service:
             runner.machine.paused = paused
             log.info("%s: %s", name, kind)
         return runner.status()
+
+    def _turn(self, name: str) -> asyncio.Lock:
+        """A change that takes minutes holds up no other chain."""
+        return self._turns.setdefault(name, asyncio.Lock())
 
     def _require_live(self, running: ChainRunner, bundle: Bundle) -> None:
         if obstacles := live.obstacles(running.revision.bundle, bundle):
@@ -165,8 +175,9 @@ class Service:
             # The old revision may have failed over meanwhile.
             epoch = self._store.latest(name)[1] + 1
             revision = replace(revision, first_epoch=epoch)
+            others = self._fleet.others(name, revision.chain.nodes)
             layout = modes.first_layout(
-                revision, routers, self._fleet.drained, self._fleet.others(name), time.monotonic()
+                revision, routers, self._fleet.drained, others, time.monotonic(), self._fleet.domains
             )
             message = f"revision {revision.number} began, with empty state, on {', '.join(layout.names)}"
             self._store.add_revision(revision, layout, Reason(kind="applied", message=message))
@@ -199,6 +210,14 @@ class Service:
         if failures:
             raise FlowkeelError(f"{chain.name} would not start, so nothing was changed", failures)
         return routers
+
+
+async def _settled(runner: ChainRunner) -> ChainStatus:
+    deadline = time.monotonic() + _SETTLE_TIMEOUT
+    while not (status := runner.status()).settled and time.monotonic() < deadline:
+        progress(f"waiting for protection: {'; '.join(status.problems)}")
+        await asyncio.sleep(0.02)
+    return status
 
 
 async def _each(describe: Callable[[T], U], items: list[T]) -> list[U]:

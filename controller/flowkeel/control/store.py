@@ -49,6 +49,11 @@ MIGRATIONS: Sequence[str] = (
     # An older controller would let a node serve with the configuration from before a live change.
     "CREATE TABLE configurations (deployment TEXT PRIMARY KEY, label TEXT NOT NULL) STRICT",
     "ALTER TABLE revisions ADD COLUMN time TEXT",
+    # An older controller would admit a router that lacks an added function, and put two copies in one domain.
+    """
+    ALTER TABLE revisions ADD COLUMN graph TEXT;
+    CREATE TABLE domains (node TEXT PRIMARY KEY, domain TEXT NOT NULL) STRICT
+    """,
 )
 
 
@@ -65,6 +70,8 @@ class Revision:
     frame_key: str | None = field(repr=False)
     configuration: str | None = None
     """Names the last live change to the deployment, if it has had one."""
+    graph: str | None = None
+    """Names the graph that the deployment's routers were last restarted with, to add functions."""
 
     @property
     def chain(self) -> Chain:
@@ -250,6 +257,17 @@ class Store:
             for name in chains:
                 self._record(name, [reason])
 
+    def domains(self) -> dict[str, str]:
+        """The failure domain of each node that has one."""
+        with self._transaction() as db:
+            return {row["node"]: row["domain"] for row in db.execute("SELECT * FROM domains")}
+
+    def set_domain(self, node: str, domain: str | None) -> None:
+        with self._transaction() as db:
+            db.execute("DELETE FROM domains WHERE node = ?", (node,))
+            if domain:
+                db.execute("INSERT INTO domains VALUES (?, ?)", (node, domain))
+
     def delete(self, name: str, reason: Reason) -> None:
         with self._transaction() as db:
             db.execute("UPDATE chains SET deleted = 1, paused = 0 WHERE name = ?", (name,))
@@ -296,11 +314,11 @@ class Store:
         blobs = [(bundle.hashes[path], content) for path, content in bundle.files.items()]
         self._db.executemany("INSERT OR IGNORE INTO blobs VALUES (?, ?)", blobs)
         contents = (revision.chain.model_dump_json(), json.dumps(bundle.hashes))
-        settings = (revision.port, revision.frame_key, revision.first_epoch, _now())
+        settings = (revision.port, revision.frame_key, revision.first_epoch, _now(), revision.graph)
         self._db.execute(
             """INSERT INTO revisions
-               (chain, revision, deployment, spec, files, port, frame_key, first_epoch, time)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+               (chain, revision, deployment, spec, files, port, frame_key, first_epoch, time, graph)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
             (revision.chain.name, revision.number, revision.deployment, *contents, *settings),
         )
         self._prune(revision)
@@ -364,6 +382,7 @@ class Store:
             row["first_epoch"],
             row["frame_key"],
             row["label"],
+            row["graph"],
         )
         kind = RollbackLayout if bundle.chain.protection.mode == "rollback" else Layout
         return StoredChain(revision, kind.model_validate_json(row["layout"]), bool(row["paused"]))

@@ -9,7 +9,7 @@ from flowkeel.schema import ChainStatus
 
 def with_undeclared(status: ChainStatus, chain: Chain, reports: Iterable[RouterStatus]) -> ChainStatus:
     """Spares count too: on another host, the same name may mean another class."""
-    found = {each for report in reports for each in report.undeclared if not _waived(chain, each)}
+    found = {each for report in reports for each in report.undeclared if _counts(chain, each)}
     if not found or chain.protection.mode == "none":
         return status
     ordered = sorted(found, key=lambda each: (each.element, each.class_name))
@@ -19,6 +19,12 @@ def with_undeclared(status: ChainStatus, chain: Chain, reports: Iterable[RouterS
         "problems": [*status.problems, *map(_problem, ordered)],
     }
     return status.model_copy(update=changes)
+
+
+def _counts(chain: Chain, undeclared: Undeclared) -> bool:
+    """A router may also hold functions that the chain has not yet, or no longer."""
+    owner = undeclared.element.partition("/")[0]
+    return any(function.name == owner for function in chain.functions) and not _waived(chain, undeclared)
 
 
 def _waived(chain: Chain, undeclared: Undeclared) -> bool:

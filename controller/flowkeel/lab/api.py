@@ -52,6 +52,7 @@ class Lab:
         click: Path | Sequence[Path] | None = None,
         agent_options: Sequence[str] = (),
         controllers: int = 1,
+        domains: int = 0,
     ) -> Self:
         """Returns once the chain forwards with all its protection. The lab ends with this process."""
         prefixes = [click] if isinstance(click, Path) else list(click or ())
@@ -72,6 +73,9 @@ class Lab:
         topology = cluster.extend(topology, controllers)
         lab = cls._create((directory or default_directory()).absolute(), bundle, topology, options)
         try:
+            if domains:
+                lab.state.domains.update({n: f"rack{i % domains + 1}" for i, n in enumerate(topology.nodes)})
+                lab.state.save()
             wiring.build(lab.state, topology)
             plain = bundle.chain.io.type == "packet"
             wiring.finish_packets_for(lab.state, [n for n in kinds if kinds[n] != "bundled" or not plain])
@@ -223,6 +227,7 @@ class Lab:
             arguments = ["agent", "--name", node, "--controller", state.agent_endpoint]
             arguments += ["--token-file", str(state.controller_directory / "agent.token")]
             arguments += ["--run-dir", str(state.directory / "hosts" / node), *state.agent_options]
+            arguments += ["--domain", state.domains[node]] if node in state.domains else []
         machine.start_daemon(state, node, python_module("flowkeel", *arguments))
 
     def freeze(self, node: str) -> None:

@@ -56,6 +56,8 @@ class LabState:
     """Where each listens for agents, if there are several."""
     etcd: dict[str, str] = field(default_factory=dict)
     """The address of each member."""
+    domains: dict[str, str] = field(default_factory=dict)
+    """The failure domain of each node, if they have any."""
     client6: str | None = None
     server6: str | None = None
     provider: str | None = None

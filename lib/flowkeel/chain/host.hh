@@ -11,6 +11,10 @@ struct Settings {
   unsigned shards = 1;  // the same on every node of a chain, however many threads it has
   Framing::Settings fabric;
   Tuning tuning;
+
+  size_t index_of(std::string_view function) const {
+    return std::ranges::find(functions, function) - functions.begin();
+  }
 };
 
 // An element of a function that says nothing of its state.

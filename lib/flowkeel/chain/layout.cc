@@ -1,6 +1,26 @@
 #include <flowkeel/chain/layout.hh>
 
 namespace flowkeel::chain {
+namespace {
+
+std::string check_path(const Layout& layout, const std::vector<std::string>& functions) {
+  const char* misfit = "the layout's functions are not those of this graph, in order";
+  if (layout.groups.empty()) return misfit;
+  auto next = functions.begin();
+  std::array<bool, kMostStreams> taken{};
+  for (size_t i = 0; i < layout.groups.size(); i++) {
+    const Layout::Group& group = layout.groups[i];
+    next = std::find(next, functions.end(), group.function);
+    // Only a layout that numbers its streams can mean to leave a function, such as a firewall, out.
+    if (next == functions.end() || (!group.stream && layout.groups.size() != functions.size())) return misfit;
+    ++next;
+    if (layout.stream(i) >= kMostStreams || std::exchange(taken[layout.stream(i)], true))
+      return "function '" + group.function + "': its stream must be below 32, and its own";
+  }
+  return {};
+}
+
+}  // namespace
 
 const Layout::Member* Layout::Group::member(std::string_view node) const {
   auto found = std::ranges::find(members, node, &Member::node);
@@ -36,9 +56,7 @@ std::string Membership::check_nodes() const {
 
 std::string Layout::check(const std::vector<std::string>& functions) const {
   if (std::string fault = check_nodes(); !fault.empty()) return fault;
-  if (!std::ranges::equal(groups, functions, {}, &Group::function)) {
-    return "the layout's functions are not those of this graph, in order";
-  }
+  if (std::string fault = check_path(*this, functions); !fault.empty()) return fault;
   for (const Group& group : groups) {
     std::string where = "function '" + group.function + "': ";
     if (node(group.head) == nullptr) return where + "its head '" + group.head + "' is not among the nodes";

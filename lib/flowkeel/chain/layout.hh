@@ -42,12 +42,16 @@ struct Layout : Membership {
     bool fresh = false;
     std::vector<Member> members;
     std::string from;  // in a planned move, the head that hands over
+    std::optional<uint32_t> stream = std::nullopt;
 
     const Member* member(std::string_view node) const;
   };
 
   uint32_t min_replicas = 0;
   std::vector<Group> groups;
+
+  // The number by which frames name a group's function. It lets routers with different graphs work together.
+  uint32_t stream(size_t group) const { return groups[group].stream.value_or(group); }
 
   // What is wrong with this layout for a chain of these functions; empty if nothing is.
   std::string check(const std::vector<std::string>& functions) const;

@@ -38,8 +38,9 @@ std::string Node::set_layout(const Layout& layout, Micros now) {
     leave(layout.epoch, now);
   } else {
     for (size_t i = 0; i < layout.groups.size(); i++) {
-      for (const Stage* stage : stages(i)) {
-        if (std::string fault = stage->check_role(layout.groups[i]); !fault.empty()) return fault;
+      for (const Stage* stage : stages(settings_.index_of(layout.groups[i].function))) {
+        if (std::string fault = stage->check_role(layout.groups[i], layout.stream(i)); !fault.empty())
+          return fault;
       }
     }
     for (const auto& shard : shards_) shard->take_layout(layout, now);

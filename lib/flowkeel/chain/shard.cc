@@ -14,19 +14,29 @@ Shard::Shard(const Settings& settings, uint8_t number, Host& host) : Station(set
         std::make_unique<Stage>(i, Stage::Context{settings.name, settings.tuning, peers_, host, drops_}));
     stages_[i]->copy().shard = number;
     stages_[i]->copy().shards = settings.shards;
+    path_.push_back(stages_[i].get());
   }
 }
 
 void Shard::take_layout(const Layout& layout, Micros now) {
   set_members(layout.epoch, layout.nodes, now);
+  std::vector<Stage*> former = std::exchange(path_, {});
+  streams_ = {};
+  for (size_t i = 0; i < layout.groups.size(); i++) {
+    path_.push_back(stages_[settings_.index_of(layout.groups[i].function)].get());
+    streams_[layout.stream(i)] = path_.back();
+  }
+  for (Stage* stage : former) {
+    if (std::ranges::find(path_, stage) == path_.end()) stage->leave();
+  }
   auto towards = [&](size_t next, Direction direction, Side exit) -> Stage::Onward {
-    if (next >= stages_.size()) return {&leaving_[static_cast<size_t>(exit)], nullptr};
-    return {&stages_[next]->inbox[index(direction)], peers_.link(layout.groups[next].head)};
+    if (next >= path_.size()) return {&leaving_[static_cast<size_t>(exit)], nullptr};
+    return {&path_[next]->inbox[index(direction)], peers_.link(layout.groups[next].head)};
   };
-  for (size_t i = 0; i < stages_.size(); i++) {
-    stages_[i]->take_role(layout.groups[i], layout.min_replicas, now);
-    stages_[i]->onward = {towards(i + 1, Direction::kForward, Side::kOutside),
-                          towards(i - 1, Direction::kReverse, Side::kInside)};
+  for (size_t i = 0; i < path_.size(); i++) {
+    path_[i]->take_role(layout.groups[i], layout.stream(i), layout.min_replicas, now);
+    path_[i]->onward = {towards(i + 1, Direction::kForward, Side::kOutside),
+                        towards(i - 1, Direction::kReverse, Side::kInside)};
   }
   // They tell the peers that this node routes by the new layout.
   peers_.send_heartbeats(now);

@@ -27,10 +27,10 @@ class Shard final : public Station {
   friend class Node;
 
   std::vector<Packet>& entry(Side side) {
-    return side == Side::kInside ? stages_.front()->inbox[index(Direction::kForward)]
-                                 : stages_.back()->inbox[index(Direction::kReverse)];
+    return side == Side::kInside ? path_.front()->inbox[index(Direction::kForward)]
+                                 : path_.back()->inbox[index(Direction::kReverse)];
   }
-  const Stage& edge(Side side) const { return side == Side::kInside ? *stages_.front() : *stages_.back(); }
+  const Stage& edge(Side side) const { return side == Side::kInside ? *path_.front() : *path_.back(); }
 
   void take_layout(const Layout& layout, Micros now);
   void leave(Epoch epoch, Micros now);
@@ -43,6 +43,8 @@ class Shard final : public Station {
   void update_sides(Micros now);
 
   std::vector<std::unique_ptr<Stage>> stages_;
+  std::vector<Stage*> path_;                    // those that the layout names, inside first
+  std::array<Stage*, kMostStreams> streams_{};  // the same, by their numbers in frames
   std::array<std::vector<Packet>, 2> leaving_;  // by Side
   bool working_ = false;
 };

@@ -38,7 +38,7 @@ void Shard::dispatch(Link& link, Type type, Reader& in, Micros now) {
 }
 
 Stage* Shard::stage_of(Stream stream) const {
-  return stream.function < stages_.size() ? stages_[stream.function].get() : nullptr;
+  return stream.function < streams_.size() ? streams_[stream.function] : nullptr;
 }
 
 Replica* Shard::replica_of(Stream stream, const Link& from) const {
@@ -59,8 +59,8 @@ void Shard::on_packet(const PacketStart& start, Bytes bytes) {
   Stage* stage = stage_of(start.stream);
   if (stage == nullptr || start.direction > Direction::kReverse) return drops_.count(Drop::kMalformed);
   // Nothing comes over the fabric from the end of the chain.
-  size_t next = start.stream.function + (start.direction == Direction::kForward ? size_t{1} : ~size_t{0});
-  if (next >= stages_.size() && !start.relayed) return drops_.count(Drop::kMalformed);
+  const Stage* last = start.direction == Direction::kForward ? path_.back() : path_.front();
+  if (stage == last && !start.relayed) return drops_.count(Drop::kMalformed);
   // Functions are promised a checked header, and the function before may have sent anything.
   if (Drop drop = check_ip_lengths(bytes); drop != Drop::kNone) return drops_.count(drop);
   std::optional<Packet> packet = host_.make_packet(bytes);

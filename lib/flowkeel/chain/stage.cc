@@ -68,7 +68,7 @@ void Stage::divert(Direction direction) {
     if (handover_ && handover_->part == Handover::kSuccessor) {
       keep(handover_->kept[index(direction)], packet);
     } else if (successor != nullptr && packet.size <= UINT16_MAX) {
-      successor->send_packet({{number_, group_.term}, direction, 0, 0, true}, packet.bytes());
+      successor->send_packet({{stream_, group_.term}, direction, 0, 0, true}, packet.bytes());
       node_.host.free_packet(packet);
     } else {
       drop(packet, Drop::kNotActive);

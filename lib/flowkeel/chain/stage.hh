@@ -30,9 +30,9 @@ class Stage {
   ~Stage();
 
   // Why this node cannot take the role that `group` gives it; empty if it can.
-  std::string check_role(const Layout::Group& group) const;
-  void take_role(const Layout::Group& group, uint32_t min_replicas, Micros now);
-  // This node is no longer in the layout.
+  std::string check_role(const Layout::Group& group, uint8_t stream) const;
+  void take_role(const Layout::Group& group, uint8_t stream, uint32_t min_replicas, Micros now);
+  // This node, or this function, is no longer in the layout.
   void leave();
 
   // Planned moves. The Node takes every shard through each step together.
@@ -98,7 +98,8 @@ class Stage {
   Position limit(Direction direction) const;
   void drop(const Packet& packet, Drop reason);
 
-  uint8_t number_;
+  uint8_t number_;      // in this node's graph
+  uint8_t stream_ = 0;  // in frames
   Context node_;
   Layout::Group group_;
   uint32_t min_replicas_ = 0;

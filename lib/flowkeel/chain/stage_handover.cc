@@ -4,7 +4,7 @@
 namespace flowkeel::chain {
 
 void Stage::send_step(HandoverStep::Step step, const std::string& to) {
-  node_.peers.link(to)->send_control(HandoverStep{{number_, group_.term}, step});
+  node_.peers.link(to)->send_control(HandoverStep{{stream_, group_.term}, step});
 }
 
 bool Stage::hands_over() const {

@@ -3,18 +3,21 @@
 
 namespace flowkeel::chain {
 
-std::string Stage::check_role(const Layout::Group& group) const {
+std::string Stage::check_role(const Layout::Group& group, uint8_t stream) const {
+  if ((head || replica) && stream != stream_)
+    return "function '" + group.function + "': its stream cannot change while this node has a copy";
   if (group.head != node_.name || group.fresh || head || (replica && replica->promotable())) return {};
   return "function '" + group.function + "': this node has no copy of its state, so it cannot be promoted";
 }
 
-void Stage::take_role(const Layout::Group& group, uint32_t min_replicas, Micros now) {
+void Stage::take_role(const Layout::Group& group, uint8_t stream, uint32_t min_replicas, Micros now) {
   // A successor that is promoted outright still runs what it has kept. Any other move is simply over.
   if (handover_ && group.term != group_.term && (group.head != node_.name || !group.from.empty())) {
     drop_held();
     handover_.reset();
   }
   group_ = group;
+  stream_ = stream;
   min_replicas_ = min_replicas;
   if (!defer_role(now)) assume_role(now);
 }
@@ -58,7 +61,7 @@ void Stage::assume_role(Micros now) {
     }
     if (replica->stream().term != group_.term) drop_held();
     handover_.reset();
-    replica->follow({number_, group_.term}, node_.peers.link(group_.head));
+    replica->follow({stream_, group_.term}, node_.peers.link(group_.head));
   } else {
     drop_role();
   }
@@ -82,7 +85,7 @@ void Stage::become_head(Micros now) {
     Shared::Lock lock = head->begin(now);
     head->end(now);
   }
-  head.emplace(copy_, Stream{number_, group_.term}, node_.tuning, now);
+  head.emplace(copy_, Stream{stream_, group_.term}, node_.tuning, now);
 }
 
 void Stage::drop_role() {

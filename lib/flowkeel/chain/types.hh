@@ -12,6 +12,7 @@ using Epoch = uint32_t;        // terms and `since` values are epochs too
 using Incarnation = uint64_t;  // names one run of one router
 
 inline constexpr size_t kMostFunctions = 16;
+inline constexpr size_t kMostStreams = 2 * kMostFunctions;
 inline constexpr size_t kMostNodes = 64;
 inline constexpr Micros kNever = ~Micros{0};
 

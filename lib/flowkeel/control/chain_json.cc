@@ -15,6 +15,7 @@ Layout::Group read_group(const Json& function) {
                       {},
                       {}};
   if (function.contains("from")) group.from = read_text(function, "from");
+  if (function.contains("stream")) group.stream = read_count(function, "stream");
   for (bool learner : {false, true}) {
     for (const Json& member : read_list(function, learner ? "learners" : "replicas")) {
       group.members.push_back({read_text(member, "node"), read_count(member, "since"), learner});
@@ -98,6 +99,7 @@ std::string parse_layout(std::string_view text, Layout& layout) {
 
 std::string status_json(const Node& node, Micros now, std::span<const Undeclared> undeclared) {
   Json status = common_status(node.settings(), stations(node), undeclared);
+  status["partial_layouts"] = true;
   for (size_t i = 0; i < node.settings().functions.size(); i++)
     status["functions"].push_back(function_status(node, i, now));
   return dump(status);

@@ -17,7 +17,7 @@ from flowkeel.chain.fields import (
     one_or_many,
     require_distinct,
 )
-from flowkeel.chain.functions.base import Builtin, Needs, Rows, keywords
+from flowkeel.chain.functions.base import Builtin, Needs, Rows, Translation, keywords
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
@@ -213,6 +213,11 @@ class Balancer(Builtin):
                 f"replies to {source} would not enter the chain: give a 'source' beyond the {far}'s subnets"
             )
             raise NestedError(message, "check", "source")
+
+    def translation(self, chain: "Chain") -> Translation:
+        backends = (backend.address for service in self.services for backend in service.backends)
+        addresses = (*(service.address for service in self.services), *backends)
+        return Translation("inside" if self.clients == "outside" else "outside", addresses)
 
     def needs(self, chain: "Chain") -> Needs:
         ports = sorted(set().union(*(s.ports for s in self.services))) if self.clients == "outside" else []

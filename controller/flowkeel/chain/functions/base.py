@@ -32,6 +32,16 @@ class Needs:
         )
 
 
+@dataclass(frozen=True)
+class Translation:
+    """How a function changes 5-tuples."""
+
+    end: str
+    """The end of a flow whose address and port it rewrites: inside or outside."""
+    addresses: tuple[IpAddress | IpNetwork, ...]
+    """Those that it may write there, apart from putting back what it replaced."""
+
+
 class Builtin(Model):
     """A function that is one element. A subclass narrows `type` to a Literal."""
 
@@ -54,6 +64,9 @@ class Builtin(Model):
 
     def needs(self, chain: "Chain") -> Needs:
         return Needs()
+
+    def translation(self, chain: "Chain") -> Translation | None:
+        return None
 
 
 class Timeouts(Model):

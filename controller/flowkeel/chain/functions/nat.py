@@ -20,7 +20,7 @@ from flowkeel.chain.fields import (
     Seconds,
     one_or_many,
 )
-from flowkeel.chain.functions.base import Builtin, Needs, Rows, Timeouts, keywords
+from flowkeel.chain.functions.base import Builtin, Needs, Rows, Timeouts, Translation, keywords
 from flowkeel.chain.functions.export import Ipfix
 from flowkeel.chain.ports import Ports, span
 
@@ -156,6 +156,10 @@ class Nat(Builtin):
         public = (net[0] if net.num_addresses == 1 else net for _, net in self._public(chain))
         routed = (each for each in public if self.hairpin and not chain.outside.owns(each))
         return Needs(reassembly=True, service_ports=tuple(ports), hairpin=tuple(routed))
+
+    def translation(self, chain: "Chain") -> Translation:
+        public = (network for _, network in self._public(chain))
+        return Translation("inside", (*public, *(forward.to for forward in self.forwards)))
 
     def check(self, chain: "Chain") -> None:
         if not self.pool(chain):

@@ -98,7 +98,8 @@ class EtcdStore(Store):
             raise self._refusal()
         task = asyncio.create_task(durably())
         try:
-            await asyncio.wait([task, reign.ended], return_when=asyncio.FIRST_COMPLETED)
+            ends: list[asyncio.Future[Any]] = [task, reign.ended]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             if task.done():
                 return task.result()
         finally:

@@ -58,12 +58,14 @@ class RollbackFailover(Machine[RollbackLayout]):
         """All the functions move together."""
         self._require_unpaused()
         self._require_rest(now)
-        if target is None and (target := self._neighbours(now).master(self._standby(now))) is None:
+        if target is None and (target := self._neighbours(now).master(self._backups(now))) is None:
             raise ConflictError("there is no backup to take the master's role")
         if target in self.drained:
             raise ConflictError(f"{target} is drained")
         if target == self.layout.logger.node:
             raise ConflictError(f"{target} is the logger, and with both roles it would be the only copy")
+        if not self.policy.apart(target, [self.layout.logger.node]):
+            raise ConflictError(f"{target} shares its failure domain with the logger")
         if self.current_status(target, now) is None:
             raise ConflictError(f"{target} is not admitted to the chain, or has no recent report")
         return begin_move(self.layout, "master", target)
@@ -80,7 +82,7 @@ class RollbackFailover(Machine[RollbackLayout]):
     # Queries.
 
     def backup(self, now: float) -> str | None:
-        return Neighbours([machine.layout for machine in self._others()]).backup(self._standby(now))
+        return self._least_loaded(self._backups(now))
 
     def passed_over(self, now: float) -> list[str]:
         """The spares that are given no role for now, because they failed in one."""
@@ -173,11 +175,13 @@ class RollbackFailover(Machine[RollbackLayout]):
         if not self.layout.holders - change.evict.keys():
             return self._start_afresh(change, able, now)
         if logger in change.evict:
-            change.logger = self._neighbours(now).logger(able) or self._last_resort(master)
+            change.logger = self._neighbours(now).logger(self._apart(able, master)) or self._last_resort(
+                master
+            )
             return change.logger is not None
         ended_at = self._nodes[master].gone_since
         restarting = ended_at is not None and now - ended_at < RESTART_WAIT
-        change.master = self._neighbours(now).backup(able) or (
+        change.master = self._least_loaded(self._apart(able, logger)) or (
             None if restarting else self._last_resort(logger)
         )
         return change.master is not None
@@ -190,7 +194,7 @@ class RollbackFailover(Machine[RollbackLayout]):
         if (master := neighbours.master(able or anyone)) is None:
             return False
         change.master = master
-        change.logger = neighbours.logger(n for n in able if n != master) or self._last_resort(master)
+        change.logger = neighbours.logger(self._apart(able, master)) or self._last_resort(master)
         return change.logger is not None
 
     def _unblock(self, change: Change, able: list[str], now: float) -> None:
@@ -210,7 +214,7 @@ class RollbackFailover(Machine[RollbackLayout]):
                 self._setbacks.forgive([self._router(node), self._router(partner)])
             return
         neighbours = self._neighbours(now)
-        successor = (neighbours.logger if logger_goes else neighbours.backup)(able)
+        successor = (neighbours.logger if logger_goes else neighbours.backup)(self._apart(able, partner))
         successor = successor or (None if layout.together else self._last_resort(partner))
         if successor and logger_goes:
             change.logger = successor
@@ -236,14 +240,17 @@ class RollbackFailover(Machine[RollbackLayout]):
         if move := self.layout.move:
             reason = Reason(kind="moved", node=move.target, message=f"{move.target} is the {move.function}")
             return self._save(self.layout.model_copy(update={"move": None}), [reason])
-        if self.layout.together and (target := self._neighbours(now).master(self._standby(now))):
+        crowded = not self.policy.apart(self.layout.master.node, [self.layout.logger.node])
+        if crowded and (target := self._neighbours(now).master(self._backups(now))):
             return [begin_move(self.layout, "master", target)]
         return self._next_drain(now)
 
     def _drain(self, name: str, now: float) -> Propose:
         self._require_rest(now)
         role, neighbours = "master" if self.layout.heads(name) else "logger", self._neighbours(now)
-        target = (neighbours.master if role == "master" else neighbours.logger)(self._standby(now))
+        partner = self.layout.logger.node if role == "master" else self.layout.master.node
+        able = self._apart(self._standby(now), partner)
+        target = (neighbours.master if role == "master" else neighbours.logger)(able)
         if target is None:
             raise ConflictError(f"no other node can be the {role} in place of {name}")
         return begin_move(self.layout, role, target)
@@ -266,6 +273,15 @@ class RollbackFailover(Machine[RollbackLayout]):
         accused = {a.accused for a in self._suspicions.standing(self.layout.names, now)}
         reports = {name: self.fresh_report(name, now) for name in self._able(accused, now)}
         return [name for name, report in reports.items() if report and report.router in self.layout.nodes]
+
+    def _backups(self, now: float) -> list[str]:
+        return self._apart(self._standby(now), self.layout.logger.node)
+
+    def _apart(self, nodes: list[str], partner: str) -> list[str]:
+        return [node for node in nodes if self.policy.apart(node, [partner])]
+
+    def _least_loaded(self, nodes: list[str]) -> str | None:
+        return Neighbours([machine.layout for machine in self._others()]).backup(nodes)
 
     def _neighbours(self, now: float) -> Neighbours:
         return Neighbours.of(self._others(), now)

@@ -27,6 +27,8 @@ def assess(
         problems.append("there is no backup, and the chain stalls rather than give one node both roles")
     if layout.together:
         problems.append(f"{master.node} is both the master and the logger")
+    elif not machine.policy.apart(master.node, [logger.node]):
+        problems.append(f"the master and the logger are in the domain {machine.policy.domains[master.node]}")
     if master.contradicted:
         problems.append(f"the replay on {master.node} diverged, {_DIVERGED}")
     elif layout.diverged:

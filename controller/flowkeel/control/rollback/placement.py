@@ -55,8 +55,8 @@ def first_layout(
 ) -> RollbackLayout:
     usable = usable_nodes(policy, routers, drained)
     master = neighbours.master(usable)
-    logger = neighbours.logger(node for node in usable if node != master)
     assert master
+    logger = neighbours.logger(node for node in usable if policy.apart(node, [master]))
     assert logger
     return RollbackLayout(
         epoch=epoch,
