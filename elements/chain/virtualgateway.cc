@@ -49,10 +49,12 @@ void VirtualGateway::turn_back(Bytes packet) {
 }
 
 bool VirtualGateway::run_task(Task*) {
-  std::optional<Turn> turn(std::in_place, *this);
-  PacketList list = std::exchange(_turned, {});
-  _turned_bytes = 0;
-  turn.reset();
+  PacketList list;
+  {
+    Turn turn(*this);
+    list = std::exchange(_turned, {});
+    _turned_bytes = 0;
+  }
   send(0, list);
   return list.count != 0;
 }
@@ -86,17 +88,18 @@ inline Packet* VirtualGateway::to_wire(Packet* packet) {
 }
 
 void VirtualGateway::receive(int port, Packet* first) {
-  std::optional<Turn> turn(std::in_place, *this);
   PacketList entering;
-  while (first != nullptr) {
-    Packet* packet = std::exchange(first, first->next());
-    packet->set_next(nullptr);
-    if (Packet* kept = port == 0 ? from_wire(packet) : to_wire(packet))
-      (port == 0 ? entering : _leaving).append(kept);
+  {
+    Turn turn(*this);
+    while (first != nullptr) {
+      Packet* packet = std::exchange(first, first->next());
+      packet->set_next(nullptr);
+      if (Packet* kept = port == 0 ? from_wire(packet) : to_wire(packet))
+        (port == 0 ? entering : _leaving).append(kept);
+    }
+    flush();
   }
-  flush();
   // A shard holds its own lock when it sends through here, so this one must be free on the way to a shard.
-  turn.reset();
   send(0, entering);
 }
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from ..elements.hosts import Host
+from .linux import Linux
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +23,14 @@ def namespaces():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
             "user namespaces are not allowed here"
         )
+
+
+@pytest.fixture(scope="module")
+def linux(namespaces):
+    kernel = Linux()
+    assert kernel.ready
+    yield kernel
+    kernel.close()
 
 
 @pytest.fixture

@@ -13,7 +13,6 @@ from flowkeel.rules.sources import Source
 
 from . import generated
 from .conversations import OUT, conversations, number_of, one_hop_on
-from .linux import Linux
 
 RULE_SETS = int(os.environ.get("RULE_SETS", "40"))
 FILES = {"iptables-restore": "rules.v4", "ip6tables-restore": "rules.v6", "nft": "rules.nft"}
@@ -24,14 +23,6 @@ DSL = ("iptables-ferm-dsl.rules", {"eth0": [], "eth1": []}, "ppp0")
 OPENVPN = ("iptables-serverfault-769294.rules", {"as0t0": [], "as0t1": []}, "eth0")
 IPSEC = ("iptables-vpn-gateway.rules", {"ppp0": []}, "eth0")
 HOST = ("nft-host.nft", {"lan": []}, "eth0")
-
-
-@pytest.fixture(scope="module")
-def linux(namespaces):
-    kernel = Linux()
-    assert kernel.ready
-    yield kernel
-    kernel.close()
 
 
 def converted(rules, hook, inside, outside, waivers):

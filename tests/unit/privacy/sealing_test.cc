@@ -347,6 +347,26 @@ TEST_F(OverANarrowHop, ASenderThatForbidsFragmentsIsToldWhatFits) {
   }
 }
 
+TEST_F(OverANarrowHop, LinuxMayCutASealedDatagramAfterItsOption) {
+  privacy::Settings wide;
+  wide.mtu = 9000;
+  const Buffer datagram = udp_packet(kClient, kServer, Random(6).bytes(3000));
+  const Buffer sealed = GatewayRig(wide).seal(kOut, datagram);
+  const size_t repeated = outer_transport(sealed);
+  Outcome outcome;
+  for (size_t at = repeated; at < sealed.size(); at += 1024) {
+    const size_t end = std::min(at + 1024, sealed.size());
+    Buffer piece(sealed.begin(), sealed.begin() + repeated);
+    piece.insert(piece.end(), {std::exchange(piece[ip6::kSize], ip6::kFragment), 0, 0, 0, 0, 0, 0, 9});
+    store(&piece[repeated + ip6::kFragmentField], Be16::of((at - repeated) | (end < sealed.size() ? 1 : 0)));
+    piece.insert(piece.end(), sealed.begin() + at, sealed.begin() + end);
+    store(&piece[ip6::kPayloadLength], Be16::of(piece.size() - ip6::kSize));
+    outcome = rig.decrypt(kOut, piece);
+    EXPECT_EQ(outcome.drop, Drop::kNone);
+  }
+  EXPECT_EQ(outcome.packets, Packets{datagram});
+}
+
 TEST_F(OverANarrowHop, FragmentsArriveAsTheyWereSent) {
   Random random(5);
   for (Buffer datagram : {udp_packet(kClient, kServer, random.bytes(8192)),

@@ -56,12 +56,21 @@ bool has_no_disguise(uint8_t protocol, bool ipv4) {
          protocol == ip6::kIcmp || protocol == ip6::kDestinationOptions;
 }
 
+// As a ping's, a query's identifier is the asker's port. The other port tells kinds of query apart.
+void key_query(Clear& clear) {
+  const uint8_t type = clear.transport()[0];
+  if (clear.ipv4() ? !is_query(type) : type != kNodeQuery && type != kNodeReply) return;
+  uint32_t ports = load<uint16_t>(clear.transport() + icmp::kIdentifier) | Be16::of((type - 1) | 1).raw << 16;
+  clear.flow.key.rest |= type % 2 == 1 ? ports : std::rotl(ports, 16);
+}
+
 // Takes over from read_clear() for all but sound TCP and UDP.
 Drop read_uncommon(Clear& clear, Drop drop) {
   if (clear.is_icmp()) {
     if (clear.bytes.size() < clear.flow.transport + icmp::kSize) return Drop::kTruncated;
     uint8_t type = clear.transport()[0];
     if (drop != Drop::kNone && !(clear.ipv4() ? icmp::is_error(type) : icmp6::is_error(type))) return drop;
+    key_query(clear);
   } else if (drop != Drop::kNone) {
     return drop;
   }
@@ -102,10 +111,11 @@ void disguise_quote(const Clear& error, const FlowKey6& quoted, uint8_t* message
 }
 
 void disguise_icmp(const Clear& clear, const FlowKey6& names, OuterTransport& outer) {
-  outer.bytes = {disguised_type(clear, clear.transport()[0]), clear.transport()[1]};
+  const uint8_t type = clear.transport()[0], code = clear.transport()[1];
+  outer.bytes = {disguised_type(clear, type), clear.ipv4() ? outer_code(type, code) : code};
   outer.size = icmp6::is_error(outer.bytes[0]) ? OuterTransport::kErrorSize : icmp::kSize;
   if (clear.flow.kind == Flow::kIcmpError) return disguise_quote(clear, names.reversed(), outer.bytes.data());
-  store(&outer.bytes[icmp::kIdentifier], identifier_in(names));
+  if (clear.flow.kind != Flow::kOther) store(&outer.bytes[icmp::kIdentifier], identifier_in(names));
 }
 
 uint64_t ports_in(const uint8_t* transport, uint8_t protocol) {
@@ -280,6 +290,7 @@ Drop read_sealed(std::span<uint8_t> packet, Sealed& sealed) {
   if (Drop drop = ip6::check_lengths(packet); drop != Drop::kNone) return drop;
   sealed.bytes = packet = packet.first(ip6::length(packet.data()));
   const uint8_t* options = packet.data() + ip6::kSize;
+  // Linux cuts a packet up after the option, and repeats that in every fragment.
   if (packet.size() < kCarriedAt || packet[ip6::kNextHeader] != ip6::kDestinationOptions ||
       options[0] == ip6::kFragment || options[2] != kSealOption || options[3] < Sealer::kSize + ip::kSize) {
     return Drop::kNotSealed;

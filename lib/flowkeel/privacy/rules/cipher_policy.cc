@@ -54,7 +54,8 @@ Numbers outer_types(const Numbers& types) {
   Numbers outer;
   for (uint32_t type = 0; type <= kLumpedTypes; type++) {
     for (auto [first, last] : intersection(types, {{type * 256, type * 256 + 255}})) {
-      outer.push_back({outer_type(type) * 256 + first % 256, outer_type(type) * 256 + last % 256});
+      const uint32_t base = outer_type(type) * 256;
+      outer.push_back({base + outer_code(type, first % 256), base + outer_code(type, last % 256)});
     }
   }
   tidy(outer);
@@ -95,9 +96,14 @@ const char* fault_of(const Policy& policy, const Rule& rule, Revealed revealed) 
   Guise four = guise_of(policy, rule, false);
   Guise six = guise_of(policy, rule, true);
   if (four.possible && four.types) {
-    Numbers lumped = {{kLumpedTypes * 256, 65535}};
-    Numbers asked = intersection(allowed(policy, rule, kIcmpType), lumped);
-    if (!asked.empty() && asked != lumped) return "ICMP types above 54 look alike";
+    auto splits = [types = allowed(policy, rule, kIcmpType)](uint32_t first, uint32_t last) {
+      Numbers asked = intersection(types, {{first, last}});
+      return !asked.empty() && asked != Numbers{{first, last}};
+    };
+    if (splits(kLumpedTypes * 256, 65535)) return "ICMP types above 54 look alike";
+    for (uint32_t type = kFirstQuery; is_query(type); type++) {
+      if (splits(type * 256 + kLumpedCodes, type * 256 + 255)) return "a query's codes above 62 look alike";
+    }
   }
   if (four.possible && six.possible && differ(four, six) && !rule.limits.empty()) {
     return "it becomes a rule for each IP version, and those cannot share a limit; say 'ipv4' or 'ipv6'";

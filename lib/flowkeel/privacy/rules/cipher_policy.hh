@@ -11,10 +11,14 @@ struct Revealed {
   bool dscp = false;
 };
 
-// The ICMPv6 type that stands for an ICMP one, whose code is kept. Conntrack must know pings and errors for what
-// they are. The other types move to 200 and above, and those from kLumpedTypes on share 255.
+// The ICMPv6 type that stands for an ICMP one. Conntrack must know pings, errors and queries for what they are. The
+// other types move to 200 and above, and those from kLumpedTypes on share 255.
 inline constexpr uint8_t kLumpedTypes = 55;
+inline constexpr uint8_t kFirstQuery = 13, kNodeQuery = 139, kNodeReply = 140;
+// Timestamp, information and address mask, each a request and its reply.
+constexpr bool is_query(uint8_t type) { return type >= kFirstQuery && type < kFirstQuery + 6; }
 constexpr uint8_t outer_type(uint8_t type) {
+  if (is_query(type)) return type % 2 == 1 ? kNodeQuery : kNodeReply;
   switch (type) {
     case icmp::kEcho:
       return icmp6::kEcho;
@@ -29,6 +33,12 @@ constexpr uint8_t outer_type(uint8_t type) {
     default:
       return 200 + std::min(type, kLumpedTypes);
   }
+}
+
+// ICMPv6 has only one kind of query, so the code's top bits tell which it stands for. Other codes are kept.
+inline constexpr uint8_t kLumpedCodes = 63;
+constexpr uint8_t outer_code(uint8_t type, uint8_t code) {
+  return is_query(type) ? (type - kFirstQuery) / 2 << 6 | std::min(code, kLumpedCodes) : code;
 }
 
 // Throws Error, as "SOURCE:LINE: cause", for a rule that cannot be honoured on ciphertext.
