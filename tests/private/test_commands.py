@@ -86,6 +86,13 @@ def test_a_rule_that_ciphertext_cannot_honour_is_refused_with_its_line(flowkeel,
         assert re.search(fault, result.stderr), result.stderr
 
 
+def test_too_many_overlapping_port_ranges_are_refused(flowkeel, key, tmp_path):
+    (tmp_path / "rules").write_text("".join(f"accept tcp to any port {n}-{n + 3000}\n" for n in range(3000)))
+    result = flowkeel("private", "rules", "--key", key, "--rules", "rules")
+    assert result.returncode == 2
+    assert result.stderr.startswith("flowkeel: the encrypted rules would have more than 4000000 labels")
+
+
 @pytest.mark.parametrize("target", ["key", "rules", "in.pcap"])
 def test_no_input_is_written_over(flowkeel, key, tmp_path, target):
     before = (tmp_path / target).read_bytes()

@@ -1,5 +1,7 @@
 // The entry points by which Click and FastClick load the package. They do not act on EXPORT_ELEMENT.
+#include "elements/bench/gcmstopwatch.hh"
 #include "elements/bench/loadgenerator.hh"
+#include "elements/bench/stopwatch.hh"
 #include "elements/chain/chainnode.hh"
 #include "elements/chain/virtualgateway.hh"
 #include "elements/firewall/firewall.hh"
@@ -60,6 +62,8 @@ extern "C" int init_module() {
   add_type<flowkeel::ToLogger>();
   add_type<flowkeel::VirtualGateway>();
   add_type<flowkeel::LoadGenerator>();
+  add_type<flowkeel::Stopwatch>();
+  add_type<flowkeel::GcmStopwatch>();
   add_type<flowkeel::Firewall>();
   add_type<flowkeel::Monitor>();
   add_type<flowkeel::NAT>();

@@ -63,8 +63,11 @@ def _filter(text: str) -> Filter:
     return Filter(text, tuple(spans), fitting)
 
 
-def generate(count: int) -> list[Filter]:
-    """Like a firewall's: nested prefixes, many wild addresses, and ports of the five usual kinds."""
+def generate(count: int, ranges: int = 0) -> list[Filter]:
+    """Like a firewall's: nested prefixes, many wild addresses, and ports of the five usual kinds.
+
+    Arbitrary port ranges are drawn from `ranges` different ones, or else each is drawn anew.
+    """
     random = Random(count)
     sites = [random.getrandbits(32) for _ in range(64)]
 
@@ -73,9 +76,15 @@ def generate(count: int) -> list[Filter]:
         address = random.choice(sites) ^ random.getrandbits(22)
         return f"{IPv4Address(address >> 32 - length << 32 - length)}/{length}"
 
+    def span() -> Span:
+        start = random.randrange(1024, 60_000)
+        return start, start + random.randrange(2000)
+
+    spans = [span() for _ in range(ranges)]
+
     def ports(weights: Sequence[int]) -> str:
-        one, start = random.choice(_SERVICES), random.randrange(1024, 60_000)
-        kinds = [(0, 65535), (1024, 65535), (0, 1023), (start, start + random.randrange(2000)), (one, one)]
+        one = random.choice(_SERVICES)
+        kinds = [(0, 65535), (1024, 65535), (0, 1023), random.choice(spans) if spans else span(), (one, one)]
         return "{} : {}".format(*random.choices(kinds, weights)[0])
 
     lines = []

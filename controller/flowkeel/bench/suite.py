@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from flowkeel.bench import controller, failover, memory, nat, paging, protected, rollback, rules
+from flowkeel.bench import controller, failover, memory, nat, paging, private, protected, rollback, rules
 from flowkeel.bench.context import Context
 from flowkeel.bench.hardware import Hardware
 from flowkeel.bench.report import Report
@@ -17,6 +17,7 @@ MEASURES: dict[str, Callable[[Context], Iterable[Result]]] = {
     "memory": memory.measure,
     "rules": rules.measure,
     "flows": paging.measure,
+    "private": private.measure,
     "controller": controller.measure,
     "failover": failover.measure,
 }

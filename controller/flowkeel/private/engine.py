@@ -101,7 +101,7 @@ class Workshop:
 
 
 def _without_element(line: str) -> str:
-    return re.sub(r"^.*?(?=\b\w+\.file\b)|^\s+", "", line, count=1)
+    return re.sub(r"^.*?(?=\b\w+\.file\b)|^.*? :: \w+: |^\s+", "", line, count=1)
 
 
 @contextmanager

@@ -49,6 +49,20 @@ Drop parse_icmp6(const uint8_t* header, Bytes message, Flow6& flow) {
 Drop parse_flow(Bytes packet, Flow6& flow) {
   if (Drop drop = ip6::check_lengths(packet); drop != Drop::kNone) return drop;
   packet = packet.first(ip6::length(packet.data()));
+  // TCP or UDP, at once or after one header of options, as in a sealed packet.
+  size_t at = ip6::kSize;
+  uint8_t next = packet[ip6::kNextHeader];
+  if (next == ip6::kDestinationOptions && packet.size() >= ip6::kSize + 2) {
+    next = packet[ip6::kSize];
+    at += (packet[ip6::kSize + 1] + size_t{1}) * 8;
+  }
+  if ((next == ip::kTcp || next == ip::kUdp) && at <= packet.size()) [[likely]] {
+    flow.key = portless_key(packet.data(), next);
+    flow.kind = Flow::kOther;
+    flow.transport = at;
+    return parse_ports_of(next, packet.subspan(at), flow);
+  }
+
   ip6::Layers layers;
   Drop drop = ip6::walk(packet, layers);
   flow.key = portless_key(packet.data(), layers.protocol);
