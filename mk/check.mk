@@ -46,7 +46,7 @@ test: all unit-tests
 
 .PHONY: rule-sets
 rule-sets: all
-	RULE_SETS=200 $(VENV)/bin/pytest tests/rules/test_against_linux.py
+	RULE_SETS=200 $(VENV)/bin/pytest tests/rules/test_against_linux.py tests/private/test_verdicts.py
 
 .PHONY: controller-kills
 controller-kills: all

@@ -12,7 +12,7 @@ from pathlib import Path
 
 
 def serve(*ports):
-    """On TCP and UDP, answers a line with "PORT PEER LINE". Each line of input asks how many each port has had."""
+    """On TCP and UDP, answers a line with "PORT PEER LINE". A line of input asks for each port's count."""
     heard = dict.fromkeys(ports, 0)
 
     def answer(port, peer, line):

@@ -74,7 +74,7 @@ def essence(datagram):
 
 
 def reference(packets):
-    """The whole packets, as (bytes, whether reassembled), and how many were cut short, repeated or left over."""
+    """Whole packets, as (bytes, whether reassembled), and how many were short, repeated or left over."""
     whole, waiting, short = [], {}, 0
     for packet in packets:
         if len(packet) < max(length_of(packet), 20):

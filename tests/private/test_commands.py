@@ -128,7 +128,7 @@ def test_a_label_file_stages_an_update_and_then_retires_it(flowkeel, key, tmp_pa
 
 
 def test_no_handler_shows_a_key(host, key):
-    element = "{ enc :: PrefixMatchEncrypt(KEY key, RULES rules); input -> enc -> dec :: PrefixMatchDecrypt(enc) -> output }"
+    element = "{ input -> enc :: PrefixMatchEncrypt(KEY key, RULES rules) -> output }"
     graph = f"FromDump(in.pcap, STOP true, FORCE_IP true) -> it :: {element} -> Discard"
     listed = host.run(graph, "-h", "it/enc.handlers").stdout
     readable = re.findall(r"^(\w+)\tr", listed, re.MULTILINE)

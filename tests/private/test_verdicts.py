@@ -20,7 +20,8 @@ from ..rules.test_against_linux import DMZ, DSL, HOST, IPSEC, OPENVPN, RULE_SETS
 MODES = ["flow", "endpoint"]
 GATEWAY = "PrefixMatchEncrypt(KEY key, RULES clear, MODE {}, REVEAL ttl, REVEAL dscp, MTU 9000)"
 OUTSOURCED = """{{ enc :: {}; fw :: Firewall(encrypted); dec :: PrefixMatchDecrypt(enc);
-    input[0] -> enc -> fw -> dec -> [0]output; input[1] -> [1]enc[1] -> [1]fw[1] -> [1]dec[1] -> [1]output }}"""
+    input[0] -> enc -> fw -> dec -> [0]output;
+    input[1] -> [1]enc[1] -> [1]fw[1] -> [1]dec[1] -> [1]output }}"""
 
 
 def encrypted(key, policy, interface=None):

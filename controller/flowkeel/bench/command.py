@@ -17,7 +17,7 @@ def bench(
         list[str] | None,
         typer.Argument(
             metavar="[MEASURE]...",
-            help="nat, protected, rollback, memory, rules, flows, private, controller or failover. By default, all.",
+            help="nat, protected, rollback, memory, rules, flows, private, controller or failover; else all.",
         ),
     ] = None,
     runs: Annotated[

@@ -288,7 +288,7 @@ class PrivateChain(Chain):
             seen.add(rewrite.identity)
 
     def _check_order(self) -> None:
-        """The firewall must judge a connection's real ends, as netfilter does, and the gateway at an update."""
+        """The firewall must judge real ends, as netfilter does, and as the gateway does at an update."""
         firewall = self.functions.index(self.firewall)
         for index, function in enumerate(self.functions):
             inner = isinstance(function, Balancer) and function.clients == "inside"

@@ -147,7 +147,7 @@ def apply(
     discard_state: DiscardState = False,
     as_json: Json = False,
 ) -> None:
-    """Change a private chain live: the provider loads old and new, the gateway switches, the old is retired."""
+    """Change a private chain live: load old and new rules, switch the gateway, and retire the old."""
     if load and not (load.is_file() and os.access(load, os.X_OK)):
         raise InputError(f"{load} is not an executable file")
     apply_source(_read(file), state_dir, load, forget=forget, discard_state=discard_state, as_json=as_json)

@@ -12,7 +12,7 @@ from flowkeel.outsourcing.update import Updater
 
 
 def rehearse(source: ChainFile) -> Bundle | None:
-    """Encrypts the policy with a key that is then thrown away. Returns the provider's chain, if it has one."""
+    """Encrypts the policy with a throwaway key. Returns the provider's chain, if it has one."""
     chain = private_chain(source).with_private(key=None)
     with tempfile.TemporaryDirectory(prefix="flowkeel-") as folder:
         ciphertext = Updater(chain, clear_rules(source), Site(chain, Path(folder))).preview()

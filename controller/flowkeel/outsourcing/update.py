@@ -105,7 +105,7 @@ class Updater:
         return (policy.digest, policy.basis, policy.rewrites) == wanted
 
     def _meanwhile(self, old: Policy, new: Policy) -> list[Rewrite]:
-        """A new backend can be used only once the gateway permits it, but a new service must be there first."""
+        """A new backend is used only once the gateway permits it, but a new service must be there first."""
         functions = {function.name for function in self.chain.functions}
         kept = {rewrite.identity: rewrite for rewrite in old.rewrites if rewrite.function in functions}
         return [*({rewrite.identity: rewrite for rewrite in new.rewrites} | kept).values()]
