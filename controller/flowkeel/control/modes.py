@@ -30,7 +30,9 @@ def first_layout(
     if revision.chain.protection.mode == "rollback":
         neighbours = rollback_placement.Neighbours.of(others, now)
         return rollback_placement.first_layout(policy, routers, epoch, drained, neighbours)
-    return placement.first_layout(policy, routers, epoch, drained, [other.layout for other in others])
+    # A chain that lists its nodes has them in its own order of preference.
+    layouts = [] if revision.chain.nodes else [other.layout for other in others]
+    return placement.first_layout(policy, routers, epoch, drained, layouts)
 
 
 def machine_for(
