@@ -40,9 +40,11 @@ simulate/%: $(SIMULATOR)
 simulate-rollback/%: $(SIMULATOR)
 	$(SIMULATOR) --mode rollback --first $*0001 --seeds 5000
 
+# A lab needs the machine to itself, or its nodes are taken for dead.
 test: all unit-tests
 	$(UNIT_TESTS) --gtest_brief=1
-	$(VENV)/bin/pytest
+	$(VENV)/bin/pytest -m "not failover" --numprocesses 2 --dist loadfile
+	$(VENV)/bin/pytest -m failover
 
 .PHONY: rule-sets
 rule-sets: all

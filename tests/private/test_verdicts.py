@@ -14,8 +14,8 @@ from flowkeel.rules.sources import Source
 
 from ..elements.wire import SYN, icmp, tcp, udp
 from ..rules import generated
-from ..rules.conversations import IN, OUT, conversations, number_of, numbered, one_hop_on
-from ..rules.test_against_linux import DMZ, DSL, HOST, IPSEC, OPENVPN, RULE_SETS, VERSIONS, converted
+from ..rules.conversations import IN, OUT, number_of, numbered, one_hop_on
+from ..rules.test_against_linux import DMZ, DSL, HOST, IPSEC, OPENVPN, RULE_SETS, converted, talk
 
 MODES = ["flow", "endpoint"]
 GATEWAY = "PrefixMatchEncrypt(KEY key, RULES clear, MODE {}, REVEAL ttl, REVEAL dscp, MTU 9000)"
@@ -44,15 +44,14 @@ def compare(host, key, policy, steps, mode):
 
 def test_a_reply_belongs_only_to_its_own_query(host, key):
     there, back = ("198.18.1.1", "198.18.2.1"), ("198.18.2.1", "198.18.1.1")
-    policy = (
-        "option every-packet\naccept state established\naccept outbound state new icmp type 13,15/0,17/62"
-    )
+    policy = "option every-packet\naccept state established,related\naccept outbound state new icmp type 13,15/0,17/62"
     steps = [
         (OUT, icmp(*there, kind, 7, code=code)) for kind, code in ((13, 0), (15, 1), (17, 61), (17, 200))
     ]
     steps += [(IN, icmp(*back, kind, identifier)) for kind in (14, 16, 18) for identifier in (7, 8)]
+    steps += [(IN, icmp(*back, 3, body=icmp(*there, 13, identifier))) for identifier in (7, 8)]
     for mode in MODES:
-        assert compare(host, key, policy, steps, mode) == {"accepted": 2, "dropped": 8}
+        assert compare(host, key, policy, steps, mode) == {"accepted": 3, "dropped": 9}
 
 
 def without_lengths(policy):
@@ -60,17 +59,15 @@ def without_lengths(policy):
     return re.sub(r" (length|next-header) (not )?\S+", "", policy)
 
 
-def talk(random, rules, count):
-    versions = [version for program in rules for version in VERSIONS[program]]
-    packets = conversations(random, "\n".join(rules.values()), versions, count)
-    return [(packet.way, packet.data) for packet in packets]
+def steps_for(random, rules, count):
+    return [(packet.way, packet.data) for packet in talk(random, rules, count)]
 
 
 def generated_policy(number):
     random = Random(number)
     hook, rules = generated.rule_set(random, number)
     policy = converted(rules, hook, generated.INSIDE, generated.OUTSIDE, ["log"]).text
-    return without_lengths(policy), talk(random, rules, 150)
+    return without_lengths(policy), steps_for(random, rules, 150)
 
 
 def beside(edges, most):
@@ -157,7 +154,7 @@ def test_public_rule_files(host, key, samples, sample, hook):
     name, inside, outside = sample
     rules = {"nft" if name.endswith(".nft") else "iptables-restore": (samples / name).read_text()}
     policy = without_lengths(converted(rules, hook, inside, outside, ["nat", "log", "policy"]).text)
-    verdicts = compare(host, key, policy, talk(Random(name), rules, 800), MODES[hook == "input"])
+    verdicts = compare(host, key, policy, steps_for(Random(name), rules, 800), MODES[hook == "input"])
     assert min(verdicts["accepted"], verdicts["dropped"]) >= 50, verdicts
 
 

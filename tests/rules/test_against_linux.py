@@ -11,8 +11,9 @@ from flowkeel.rules.convert import Settings, convert
 from flowkeel.rules.interfaces import Binding
 from flowkeel.rules.sources import Source
 
+from ..elements.wire import ACK, CLIENT, CLIENT6, RST, SERVER, SERVER6, SYN, icmp, tcp
 from . import generated
-from .conversations import OUT, conversations, number_of, one_hop_on
+from .conversations import IN, OUT, Packet, conversations, number_of, numbered, one_hop_on
 
 RULE_SETS = int(os.environ.get("RULE_SETS", "40"))
 FILES = {"iptables-restore": "rules.v4", "ip6tables-restore": "rules.v6", "nft": "rules.nft"}
@@ -33,10 +34,13 @@ def converted(rules, hook, inside, outside, waivers):
     return conversion
 
 
-def compare(linux, host, random, rules, policy, hook, inside, outside, count):
-    """How many of the packets that the rules judged were accepted, and how many dropped."""
+def talk(random, rules, count):
     versions = [version for program in rules for version in VERSIONS[program]]
-    packets = conversations(random, "\n".join(rules.values()), versions, count)
+    return conversations(random, "\n".join(rules.values()), versions, count)
+
+
+def compare(linux, host, random, rules, policy, hook, inside, outside, packets):
+    """How many of the packets that the rules judged were accepted, and how many dropped."""
 
     def interface(packet):
         if packet.way != OUT or hook == "input":
@@ -102,10 +106,31 @@ def test_public_rule_files(linux, host, samples, sample, hook, waived):
             number for number, line in enumerate(text.splitlines(), 1) if line.startswith("-A POSTROUTING")
         }
     kept = "".join(line for number, line in enumerate(text.splitlines(True), 1) if number not in gone)
-    verdicts = compare(
-        linux, host, Random(name), {program: kept}, conversion.text, hook, inside, outside, 1200
-    )
+    random, rules = Random(name), {program: kept}
+    packets = talk(random, rules, 1200)
+    verdicts = compare(linux, host, random, rules, conversion.text, hook, inside, outside, packets)
     assert min(verdicts["accepted"], verdicts["dropped"]) >= 50, verdicts
+
+
+def test_errors_about_queries_and_about_refused_connections(linux, host):
+    rules = """table inet t { chain f { type filter hook forward priority 0; policy drop
+        ct state established,related accept; iifname lan ct state new accept; }; }"""
+    packets = []
+    for client, server, query, error in ((CLIENT, SERVER, 13, 3), (CLIENT6, SERVER6, 139, 1)):
+        asked, syn = icmp(client[0], server[0], query, 7), tcp(client, server, SYN, seq=1)
+        about = [
+            icmp(server[0], client[0], error, body=q)
+            for q in (asked, icmp(client[0], server[0], query, 8), syn)
+        ]
+        steps = [(OUT, asked), (IN, about[0]), (IN, about[1]), (OUT, syn), (IN, about[2])]
+        packets += [*steps, (IN, tcp(server, client, RST | ACK, ack=2)), (IN, about[2])]
+    packets = [Packet(0, way, numbered(data, number)) for number, (way, data) in enumerate(packets, 1)]
+    wiring = ("forward", {"lan": []}, "wan")
+    policy = converted({"nft": rules}, *wiring, []).text
+    assert compare(linux, host, Random(0), {"nft": rules}, policy, *wiring, packets) == {
+        "accepted": 10,
+        "dropped": 4,
+    }
 
 
 @pytest.mark.parametrize("first", range(0, RULE_SETS, 20))
@@ -117,7 +142,8 @@ def test_generated_rule_sets(linux, host, first):
         hook, rules = generated.rule_set(random, number)
         wiring = (hook, generated.INSIDE, generated.OUTSIDE)
         policy = converted(rules, *wiring, ["log"]).text
-        verdicts.append(compare(linux, host, random, rules, f"# Set {number}\n{policy}", *wiring, 150))
+        packets = talk(random, rules, 150)
+        verdicts.append(compare(linux, host, random, rules, f"# Set {number}\n{policy}", *wiring, packets))
     total = sum(verdicts, Counter())
     print(f"sets {first} to {first + 19}: {dict(total)}")
     assert min(total["accepted"], total["dropped"]) >= 1000

@@ -46,14 +46,14 @@ struct Outcome {
   Drop drop = Drop::kNone;
 };
 
-struct GatewayRig {
+struct PrivateRig {
   static constexpr uint32_t kStart = 1'800'000'000;
 
-  explicit GatewayRig(std::shared_ptr<const privacy::Setup> setup, uint32_t now = kStart)
+  explicit PrivateRig(std::shared_ptr<const privacy::Setup> setup, uint32_t now = kStart)
       : now(now), gateway(std::move(setup), false, now) {}
-  explicit GatewayRig(const privacy::Settings& settings = {}, const privacy::Keys& keys = keys_of(),
+  explicit PrivateRig(const privacy::Settings& settings = {}, const privacy::Keys& keys = keys_of(),
                       uint32_t now = kStart)
-      : GatewayRig(
+      : PrivateRig(
             privacy::Setup::make(settings, keys, "accept to 198.18.2.0/24,fd00:2::/64", "rules", false),
             now) {}
 

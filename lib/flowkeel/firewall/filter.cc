@@ -49,6 +49,8 @@ void ConnectionFilter::run(Connections<Key>& table, Direction direction, std::sp
     BasicFlow<Key>& flow = work.flow_of<Key>();
     work.output = index(direction);
     work.drop = parse_flow({work.ip, work.size}, flow);
+    if (work.drop == Drop::kUnsupported) [[unlikely]]
+      work.drop = key_query({work.ip, work.size}, flow, work.drop);
     Message& message = messages[&work - part.data()];
     if (work.drop != Drop::kNone) [[unlikely]] {
       if (!is_broken_error({work.ip, work.size})) continue;

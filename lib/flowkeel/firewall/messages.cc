@@ -25,26 +25,65 @@ Message ping_or_error(Bytes packet, BasicFlow<Key>& flow) {
   return {Role::kError};
 }
 
+constexpr uint8_t kTimestamp = 13, kAddressMaskReply = 18, kNodeQuery = 139, kNodeReply = 140;
+
+template <class Key>
+bool is_query(uint8_t type) {
+  return Key::kIcmp == ip::kIcmp ? type >= kTimestamp && type <= kAddressMaskReply
+                                 : type == kNodeQuery || type == kNodeReply;
+}
+
+// Requests have odd types, and each reply the next.
+template <class Key>
+void set_query(Key& key, const uint8_t* message) {
+  set_query(key, load<Be16>(message + icmp::kIdentifier), (message[0] - 1) | 1, message[0] % 2 == 1);
+}
+
+template <class Key>
+Drop key_any_query(Bytes packet, BasicFlow<Key>& flow, Drop drop) {
+  using Address = typename Key::Address;
+  if (drop == Drop::kNone && flow.kind == Flow::kOther && is_query<Key>(packet[flow.transport]))
+    set_query(flow.key, &packet[flow.transport]);
+  // Such an error has passed every other check, so its quote has eight bytes of ICMP.
+  if (drop != Drop::kUnsupported || !is_broken_error(packet)) return drop;
+  Bytes quoted = packet.subspan(flow.transport + icmp::kSize);
+  const uint8_t* message = quoted_transport(quoted);
+  if (!is_query<Key>(message[0])) return drop;
+  const uint8_t* source = &quoted[is_ipv6(quoted) ? ip6::kSource : ip::kSource];
+  Key key = Key::of(load<Address>(source), {}, load<Address>(source + sizeof(Address)), {}, Key::kIcmp);
+  set_query(key, message);
+  flow.key = key.reversed();
+  flow.kind = Flow::kIcmpError;
+  return Drop::kNone;
+}
+
 }  // namespace
 
+const uint8_t* quoted_transport(Bytes quoted) {
+  if (!is_ipv6(quoted)) return &quoted[ip::header_size(quoted.data())];
+  ip6::Layers layers;
+  ip6::walk(quoted, layers);
+  return &quoted[layers.transport];
+}
+
+Drop key_query(Bytes packet, Flow& flow, Drop drop) { return key_any_query(packet, flow, drop); }
+Drop key_query(Bytes packet, Flow6& flow, Drop drop) { return key_any_query(packet, flow, drop); }
+
 Message read_message(Bytes packet, Flow& flow) {
-  constexpr uint8_t kTimestamp = 13, kAddressMaskReply = 18;
   if (flow.kind != Flow::kOther) return ping_or_error(packet, flow);
   Bytes message = packet.first(ip::length(packet.data())).subspan(flow.transport);
   uint8_t type = message[0];
-  if (type >= kTimestamp && type <= kAddressMaskReply)
-    return query(packet, flow, (type - 1) | 1, type % 2 == 1);
+  if (is_query<FlowKey>(type)) return query(packet, flow, (type - 1) | 1, type % 2 == 1);
   bool quotes = type == icmp::kSourceQuench || type == icmp::kRedirect;
   if (!quotes || parse_icmp_error(message, flow) != Drop::kNone) return {Role::kStray, true};
   return {ping_or_error(packet, flow).role, true};
 }
 
 Message read_message(Bytes packet, Flow6& flow) {
-  constexpr uint8_t kListenerQuery = 130, kRedirect = 137, kNodeQuery = 139, kNodeReply = 140,
-                    kListenerReport = 143, kRouterDiscovery = 151;
+  constexpr uint8_t kListenerQuery = 130, kRedirect = 137, kListenerReport = 143, kRouterDiscovery = 151;
   if (flow.kind != Flow::kOther) return ping_or_error(packet, flow);
   uint8_t type = packet[flow.transport];
-  if (type == kNodeQuery || type == kNodeReply) return query(packet, flow, kNodeQuery, type == kNodeQuery);
+  if (is_query<FlowKey6>(type)) return query(packet, flow, kNodeQuery, type == kNodeQuery);
   bool local = (type >= kListenerQuery && type < kRedirect) || type == kListenerReport ||
                (type >= kRouterDiscovery && type <= kRouterDiscovery + 2);
   return {local ? Role::kLinkLocal : Role::kStray, true};

@@ -22,9 +22,17 @@ struct Message {
   Drop fault = Drop::kPolicy;  // of a stray one
 };
 
+// parse_flow() knows no query but a ping. These take over from it for an ICMP message, with what it returned, and
+// give another query, or an error that quotes one, its key.
+Drop key_query(Bytes packet, Flow& flow, Drop drop);
+Drop key_query(Bytes packet, Flow6& flow, Drop drop);
+
 // For an ICMP message that parse_flow() has accepted. Gives it the key of the connection that it would belong to.
 Message read_message(Bytes packet, Flow& flow);
 Message read_message(Bytes packet, Flow6& flow);
+
+// Of a quote that parse_flow() has found whole.
+const uint8_t* quoted_transport(Bytes quoted);
 
 // For a packet that parse_flow() has refused: whether it is an ICMP error, and only its checksum or what it quotes is
 // at fault.

@@ -61,7 +61,11 @@ void Passage<Key>::follow_segment() {
     case TcpFinding::kReplaces:
       return open();
     case TcpFinding::kBelongs:
-      return pass(course, false);
+      pass(course, false);
+      // Netfilter forgets a connection that is reset before any answer, and its rules can tell.
+      if (every_packet() && !course.answered() && packet_.segment().has(tcp::kRst))
+        plan_.change = Change::kErase;
+      return;
     case TcpFinding::kRestarts:
       course.marks = packet_.direction == Direction::kForward ? Course::kInbound : 0;
       table_.soft(entry_).era = filter_.windows_since_;

@@ -55,7 +55,7 @@ class Rewriting : public testing::Test {
     return from(sealed, named.pool[Version::kPlace], Be16::of(Version::pool.port));
   }
 
-  GatewayRig rig{settings()};
+  PrivateRig rig{settings()};
   privacy::NamedRewrites named =
       name_rewrites(settings().rewrites, keys_of(), {&rig.gateway.current().setup->labels, 1});
 };
@@ -89,7 +89,7 @@ TYPED_TEST(Rewriting, ANatsChangeIsMadeToTheOriginalAndUndone) {
 TYPED_TEST(Rewriting, AfterARestartIpv4NeedsNothingAndIpv6OnePacketFromInside) {
   using V = TypeParam;
   FlowKey6 names = names_of(this->rig.seal(kOut, udp_packet(V::client, V::server)));
-  GatewayRig restarted(this->settings());
+  PrivateRig restarted(this->settings());
   auto reply = [&] {
     return restarted.decrypt(
         kIn, this->renamed(restarted.seal(kIn, udp_packet(V::server, V::pool)), names.reversed()));

@@ -49,7 +49,7 @@ size_t outer_checksum_at(const Buffer& sealed) {
 
 class InEachMode : public testing::TestWithParam<privacy::Mode> {
  protected:
-  GatewayRig rig{in_mode(GetParam())};
+  PrivateRig rig{in_mode(GetParam())};
 };
 INSTANTIATE_TEST_SUITE_P(Sealing, InEachMode,
                          testing::Values(privacy::Mode::kFlow, privacy::Mode::kEndpoint));
@@ -73,7 +73,7 @@ TEST_P(InEachMode, PacketsBecomeValidIpv6AndComeBackWhole) {
 }
 
 TEST_P(InEachMode, AReplyHasTheNamesOfItsRequestEvenFromAnotherGateway) {
-  GatewayRig other(in_mode(GetParam()));
+  PrivateRig other(in_mode(GetParam()));
   for (auto [request, reply] :
        {std::pair{udp_packet(kClient, kServer), udp_packet(kServer, kClient)},
         {tcp_packet(kClient6, kServer6, kSyn), tcp_packet(kServer6, kClient6, kSyn | kAck)},
@@ -126,7 +126,7 @@ TEST_P(InEachMode, ASealCannotBeMovedToAnotherFlow) {
 TEST_P(InEachMode, DamagedInputIsDroppedOrComesBackAsItWas) {
   privacy::Settings settings = in_mode(GetParam());
   settings.checksums = false;
-  GatewayRig lax(settings);
+  PrivateRig lax(settings);
   Random random(3);
   int sealed_count = 0;
   for (const Buffer& sample : one_of_each_kind()) {
@@ -152,7 +152,7 @@ TEST_P(InEachMode, DamagedInputIsDroppedOrComesBackAsItWas) {
 }
 
 TEST(Sealing, InModeFlowAHostsConnectionsShareOnlyLabels) {
-  GatewayRig by_flow, by_endpoint(in_mode(privacy::Mode::kEndpoint));
+  PrivateRig by_flow, by_endpoint(in_mode(privacy::Mode::kEndpoint));
   std::set<Ipv6::Number> flow_names, endpoint_names;
   std::set<uint64_t> labels;
   for (uint16_t port = 1000; port < 1200; port++) {
@@ -171,7 +171,7 @@ TEST(Sealing, InModeFlowAHostsConnectionsShareOnlyLabels) {
 }
 
 TEST(Sealing, OuterHeadersOweNothingToTheHiddenFields) {
-  GatewayRig rig;
+  PrivateRig rig;
   Buffer one = syn_with({2, 4, 2, 0, 1, 3, 3, 7, 1, 1, 8, 10, 1, 2, 3, 4, 0, 0, 0, 0});
   Buffer other = syn_with({2, 4, 3, 0, 1, 3, 3, 7, 1, 1, 8, 10, 9, 9, 9, 9, 0, 0, 0, 0});
   other[1] = 0xb9;  // DSCP and ECN
@@ -187,7 +187,7 @@ TEST(Sealing, OuterHeadersOweNothingToTheHiddenFields) {
 }
 
 TEST(Sealing, ReplayedReflectedAndForeignPacketsAreDropped) {
-  GatewayRig rig, foreign({}, keys_of(key_text({1}, 1, 'b')));
+  PrivateRig rig, foreign({}, keys_of(key_text({1}, 1, 'b')));
   const Buffer clear = udp_packet(kClient, kServer);
   Buffer first = rig.seal(kOut, clear), second = rig.seal(kOut, clear), late = rig.seal(kOut, clear);
   EXPECT_EQ(rig.decrypt(kIn, first).drop, Drop::kReflected);
@@ -206,7 +206,7 @@ TEST(Sealing, ReplayedReflectedAndForeignPacketsAreDropped) {
 }
 
 TEST(Sealing, AForgedCounterDoesNotMoveTheWindow) {
-  GatewayRig rig;
+  PrivateRig rig;
   const Buffer clear = udp_packet(kClient, kServer);
   rig.open(kOut, rig.seal(kOut, clear));
   Buffer genuine = rig.seal(kOut, clear), forged = genuine;
@@ -218,8 +218,8 @@ TEST(Sealing, AForgedCounterDoesNotMoveTheWindow) {
 TEST(Sealing, ARestartedGatewayRefusesWhatItSealedBefore) {
   privacy::Settings settings;
   settings.gateway = 7;
-  Buffer sealed = GatewayRig(settings).seal(kOut, udp_packet(kClient, kServer));
-  EXPECT_EQ(GatewayRig(settings, keys_of(), GatewayRig::kStart + 1).decrypt(kOut, sealed).drop, Drop::kStale);
+  Buffer sealed = PrivateRig(settings).seal(kOut, udp_packet(kClient, kServer));
+  EXPECT_EQ(PrivateRig(settings, keys_of(), PrivateRig::kStart + 1).decrypt(kOut, sealed).drop, Drop::kStale);
 }
 
 TEST(Sealing, NoKeyAndNonceRepeatAcrossThreadsGatewaysAndRestarts) {
@@ -230,7 +230,7 @@ TEST(Sealing, NoKeyAndNonceRepeatAcrossThreadsGatewaysAndRestarts) {
     // All have one clock, and half have one number.
     privacy::Settings settings;
     settings.gateway = restart % 2;
-    privacy::Gateway gateway(GatewayRig(settings).gateway.current().setup, true, GatewayRig::kStart);
+    privacy::Gateway gateway(PrivateRig(settings).gateway.current().setup, true, PrivateRig::kStart);
     std::vector<std::jthread> threads;
     for (size_t thread = 0; thread < kThreads; thread++) {
       threads.emplace_back([&, &stream = streams[restart * kThreads + thread]] {
@@ -239,7 +239,7 @@ TEST(Sealing, NoKeyAndNonceRepeatAcrossThreadsGatewaysAndRestarts) {
           Buffer room(privacy::kMostOverhead + clear.size());
           std::ranges::copy(clear, room.begin() + privacy::kMostOverhead);
           privacy::Parcel parcel{std::span(room).last(clear.size()), kOut};
-          encryptor.process({&parcel, 1}, {GatewayRig::kStart + second, 0});
+          encryptor.process({&parcel, 1}, {PrivateRig::kStart + second, 0});
           stream.emplace_back(parcel.bytes.begin(), parcel.bytes.end());
         }
       });
@@ -258,25 +258,25 @@ TEST(Sealing, NoKeyAndNonceRepeatAcrossThreadsGatewaysAndRestarts) {
 }
 
 TEST(Sealing, ARotationLosesNoPacketAndRenamesNoFlow) {
-  GatewayRig one, other;
+  PrivateRig one, other;
   const Buffer clear = udp_packet(kClient, kServer);
   const Buffer withheld = one.seal(kOut, clear);
   for (const std::string& step : {key_text({1, 2}, 1), key_text({1, 2}, 2), key_text({2}, 2)}) {
-    for (GatewayRig* reloaded : {&one, &other}) {
+    for (PrivateRig* reloaded : {&one, &other}) {
       Buffer in_flight = one.seal(kOut, clear);
-      reloaded->gateway.install(GatewayRig({}, keys_of(step)).gateway.current().setup);
+      reloaded->gateway.install(PrivateRig({}, keys_of(step)).gateway.current().setup);
       EXPECT_EQ(names_of(in_flight), names_of(withheld));
       EXPECT_EQ(other.open(kOut, in_flight), clear);
       EXPECT_EQ(one.open(kOut, other.seal(kOut, clear)), clear);
     }
   }
   EXPECT_EQ(other.decrypt(kOut, withheld).drop, Drop::kUnknownKey);
-  GatewayRig foreign({}, keys_of(key_text({1}, 1, 'b')));
+  PrivateRig foreign({}, keys_of(key_text({1}, 1, 'b')));
   EXPECT_THROW(one.gateway.install(foreign.gateway.current().setup), privacy::Error);
 }
 
 TEST(Sealing, ASegmentsPayloadKeepsItsLength) {
-  GatewayRig rig;
+  PrivateRig rig;
   for (size_t size : {0, 1, 1000}) {
     Buffer sealed = rig.seal(kOut, tcp_packet(kClient, kServer, kAck, Buffer(size)));
     EXPECT_EQ(sealed.size() - outer_transport(sealed) - tcp::header_size(&sealed[outer_transport(sealed)]),
@@ -285,7 +285,7 @@ TEST(Sealing, ASegmentsPayloadKeepsItsLength) {
 }
 
 TEST(Sealing, AWrongChecksumIsNotMadeRight) {
-  GatewayRig rig;
+  PrivateRig rig;
   Random random(4);
   for (size_t size = 1; size < 300; size++) {
     Buffer clear = size % 2 == 0 ? udp_packet(kClient, kServer, random.bytes(size))
@@ -317,7 +317,7 @@ class OverANarrowHop : public testing::Test {
     return opened;
   }
 
-  GatewayRig rig{narrow()};
+  PrivateRig rig{narrow()};
 };
 
 TEST_F(OverANarrowHop, TheSegmentSizeIsClampedSoThatFullSegmentsFit) {
@@ -351,7 +351,7 @@ TEST_F(OverANarrowHop, LinuxMayCutASealedDatagramAfterItsOption) {
   privacy::Settings wide;
   wide.mtu = 9000;
   const Buffer datagram = udp_packet(kClient, kServer, Random(6).bytes(3000));
-  const Buffer sealed = GatewayRig(wide).seal(kOut, datagram);
+  const Buffer sealed = PrivateRig(wide).seal(kOut, datagram);
   const size_t repeated = outer_transport(sealed);
   Outcome outcome;
   for (size_t at = repeated; at < sealed.size(); at += 1024) {

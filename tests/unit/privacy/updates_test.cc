@@ -16,7 +16,7 @@ struct Outsourced {
   explicit Outsourced(const std::string& rules, privacy::Mode mode = privacy::Mode::kFlow) {
     settings.mode = mode;
     publish(rules, Step::kUpdate);
-    for (auto& end : ends) end = std::make_unique<GatewayRig>(setup());
+    for (auto& end : ends) end = std::make_unique<PrivateRig>(setup());
   }
 
   std::shared_ptr<privacy::Setup> setup() const {
@@ -50,7 +50,7 @@ struct Outsourced {
   privacy::Settings settings;
   std::string book;
   FirewallRig provider{"drop", 1 << 15};
-  std::array<std::unique_ptr<GatewayRig>, 2> ends;  // inside, outside
+  std::array<std::unique_ptr<PrivateRig>, 2> ends;  // inside, outside
 };
 
 struct Talk {
@@ -213,7 +213,7 @@ TEST(Updates, AGatewayRefusesOlderRulesAndADamagedBook) {
 TEST(Updates, AFloodOfNewFlowsDoesNotUnpinAConnection) {
   Outsourced path("accept outbound");
   path.settings.capacity = 1024;
-  for (auto& end : path.ends) end = std::make_unique<GatewayRig>(path.setup());
+  for (auto& end : path.ends) end = std::make_unique<PrivateRig>(path.setup());
   Talk talk{{kClient, kServer}, true};
   ASSERT_TRUE(talk.open(path));
   path.update("drop to 198.18.2.9\naccept outbound");

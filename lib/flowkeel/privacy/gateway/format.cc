@@ -1,3 +1,4 @@
+#include <flowkeel/firewall/messages.hh>
 #include <flowkeel/privacy/gateway/format.hh>
 
 namespace flowkeel::privacy {
@@ -56,12 +57,12 @@ bool has_no_disguise(uint8_t protocol, bool ipv4) {
          protocol == ip6::kIcmp || protocol == ip6::kDestinationOptions;
 }
 
-// As a ping's, a query's identifier is the asker's port. The other port tells kinds of query apart.
-void key_query(Clear& clear) {
-  const uint8_t type = clear.transport()[0];
-  if (clear.ipv4() ? !is_query(type) : type != kNodeQuery && type != kNodeReply) return;
-  uint32_t ports = load<uint16_t>(clear.transport() + icmp::kIdentifier) | Be16::of((type - 1) | 1).raw << 16;
-  clear.flow.key.rest |= type % 2 == 1 ? ports : std::rotl(ports, 16);
+template <class Key>
+Drop parse_with_queries(Bytes packet, BasicFlow<Key>& flow) {
+  Drop drop = parse_flow(packet, flow);
+  if (flow.key.protocol() != Key::kIcmp) [[likely]]
+    return drop;
+  return firewall::key_query(packet, flow, drop);
 }
 
 // Takes over from read_clear() for all but sound TCP and UDP.
@@ -70,7 +71,6 @@ Drop read_uncommon(Clear& clear, Drop drop) {
     if (clear.bytes.size() < clear.flow.transport + icmp::kSize) return Drop::kTruncated;
     uint8_t type = clear.transport()[0];
     if (drop != Drop::kNone && !(clear.ipv4() ? icmp::is_error(type) : icmp6::is_error(type))) return drop;
-    key_query(clear);
   } else if (drop != Drop::kNone) {
     return drop;
   }
@@ -79,43 +79,38 @@ Drop read_uncommon(Clear& clear, Drop drop) {
   return Drop::kNone;
 }
 
-uint8_t disguised_type(const Clear& clear, uint8_t type) { return clear.ipv4() ? outer_type(type) : type; }
 uint8_t disguised_protocol(uint8_t protocol) { return protocol == ip::kIcmp ? ip6::kIcmp : protocol; }
 // One of a ping's ports is its identifier, and the other is zero.
 Be16 identifier_in(const FlowKey6& names) {
   return {static_cast<uint16_t>(names.source_port().raw | names.destination_port().raw)};
 }
 
-const uint8_t* quoted_transport(const Clear& error) {
-  Bytes quoted = error.bytes.subspan(error.flow.transport + icmp::kSize);
-  if (error.ipv4()) return &quoted[ip::header_size(quoted.data())];
-  ip6::Layers layers;
-  ip6::walk(quoted, layers);
-  return &quoted[layers.transport];
+// Its type, code and identifier. Only a ping shows one: any other query's is bound by the names.
+void disguise_message(const uint8_t* from, bool ipv4, const FlowKey6& names, uint8_t* to) {
+  to[0] = ipv4 ? outer_type(from[0]) : from[0];
+  to[1] = ipv4 ? outer_code(from[0], from[1]) : from[1];
+  if (to[0] == icmp6::kEcho || to[0] == icmp6::kEchoReply)
+    store(to + icmp::kIdentifier, identifier_in(names));
 }
 
 // The quote names the flow as the provider knows it, so that conntrack and a NAT find it.
 void disguise_quote(const Clear& error, const FlowKey6& quoted, uint8_t* message) {
   const uint8_t protocol = error.flow.key.protocol();
-  const uint8_t* from = quoted_transport(error);
+  const uint8_t* from = firewall::quoted_transport(error.bytes.subspan(error.flow.transport + icmp::kSize));
   uint8_t* to = message + kQuotedTransport;
   ip6::write_header(message + icmp::kSize, ip6::kSize + tcp::kSize, disguised_protocol(protocol),
                     quoted.source(), quoted.destination());
   if (protocol == ip::kTcp || protocol == ip::kUdp) store(to, quoted.ports());
   if (protocol == ip::kTcp) store(to + tcp::kSequence, load<uint32_t>(from + tcp::kSequence));
   if (protocol == ip::kUdp) store(to + udp::kLength, Be16::of(tcp::kSize));
-  if (protocol == error.protocol) {
-    to[0] = disguised_type(error, from[0]);
-    store(to + icmp::kIdentifier, identifier_in(quoted));
-  }
+  if (protocol == error.protocol) disguise_message(from, error.ipv4(), quoted, to);
 }
 
 void disguise_icmp(const Clear& clear, const FlowKey6& names, OuterTransport& outer) {
-  const uint8_t type = clear.transport()[0], code = clear.transport()[1];
-  outer.bytes = {disguised_type(clear, type), clear.ipv4() ? outer_code(type, code) : code};
+  outer.bytes = {};
+  disguise_message(clear.transport(), clear.ipv4(), names, outer.bytes.data());
   outer.size = icmp6::is_error(outer.bytes[0]) ? OuterTransport::kErrorSize : icmp::kSize;
-  if (clear.flow.kind == Flow::kIcmpError) return disguise_quote(clear, names.reversed(), outer.bytes.data());
-  if (clear.flow.kind != Flow::kOther) store(&outer.bytes[icmp::kIdentifier], identifier_in(names));
+  if (clear.flow.kind == Flow::kIcmpError) disguise_quote(clear, names.reversed(), outer.bytes.data());
 }
 
 uint64_t ports_in(const uint8_t* transport, uint8_t protocol) {
@@ -148,11 +143,11 @@ Drop read_clear(std::span<uint8_t> packet, Clear& clear) {
   Drop drop = Drop::kNone;
   if (is_ipv6(packet)) {
     flow.tcp_flags = 0;
-    drop = parse_flow(clear.bytes, flow);
+    drop = parse_with_queries(clear.bytes, flow);
     clear.protocol = flow.kind == Flow::kIcmpError ? ip6::kIcmp : flow.key.protocol();
   } else {
     Flow narrow;
-    drop = parse_flow(clear.bytes, narrow);
+    drop = parse_with_queries(clear.bytes, narrow);
     flow = {{}, widened(narrow.key), narrow.kind, narrow.tcp_flags, narrow.has_payload, narrow.transport};
     clear.protocol = packet[ip::kProtocol];
   }
