@@ -115,6 +115,18 @@ def test_json_loads_the_same(edge, indent):
     assert load_chain(path).bundle == expected
 
 
+def test_json_may_escape_any_character_but_not_half_of_one(edge, tmp_path):
+    path = edge()
+    text = json.dumps(yaml.safe_load(path.read_text()))
+    (tmp_path / "edge.rules").rename(tmp_path / "\U0001f525.rules")
+    path.write_text(text.replace("edge.rules", "\\ud83d\\udd25.rules"))
+    assert [*load_chain(path).bundle.files] == ["\U0001f525.rules"]
+    path.write_text(text.replace("edge.rules", "\\ud83d.rules"))
+    with pytest.raises(InputError) as caught:
+        load_chain(path)
+    assert "is not valid Unicode" in caught.value.problems[0].message
+
+
 def test_yaml_does_not_reinterpret_scalars(edge):
     chain = load_chain(edge(("name: edge", "name: no"), (INSIDE, INSIDE + ", vlan: 010"))).bundle.chain
     assert (chain.name, chain.inside.vlan) == ("no", 10)

@@ -132,7 +132,7 @@ def test_a_gateway_turns_hairpins_back_and_carries_only_its_own_versions(host):
 
 def test_gateways_with_no_node_work_together_as_a_node_s_do(host):
     outside = f"VirtualGateway(ADDRESS {PUBLIC}/24, ETHER {VIRTUAL}, PHYSICAL {PHYSICAL}, INSIDE inside)"
-    pair = f"""{{ input[0] -> inside :: {GATEWAY}) -> [1]outside;  outside :: {outside};
+    pair = f"""{{ outside :: {outside};  input[0] -> inside :: {GATEWAY}) -> [1]outside;
         Idle -> outside -> [0]output;  outside[1] -> [1]output;  input[1] -> [1]inside[1] -> Discard }}"""
     steps = [(0, ether(VIRTUAL, NEIGHBOUR, udp(CLIENT, (to, 53)))) for to in ("198.18.1.254", PUBLIC)]
     result = host.play(pair, steps, "inside.drops")

@@ -5,11 +5,10 @@ from typing import NoReturn
 
 import yaml
 
-from flowkeel.chain.fields import Location
+from flowkeel.chain.fields import MAX_DEPTH, Location
 from flowkeel.errors import InputError, Problem
 
 MAX_VALUES = 20_000  # Counted after aliases are expanded.
-MAX_DEPTH = 16
 
 
 @dataclass
@@ -75,7 +74,10 @@ def _convert(document: Document, node: yaml.Node, location: Location) -> object:
             document.lines[(*location, index)] = item.start_mark.line + 1
             items.append(_convert(document, item, (*location, index)))
         return items
-    return None if node.tag.endswith(":null") else node.value
+    if node.tag.endswith(":null"):
+        return None
+    # JSON escapes a character beyond U+FFFF as a surrogate pair, which PyYAML leaves in halves.
+    return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 def _convert_mapping(document: Document, node: yaml.MappingNode, location: Location) -> dict[str, object]:

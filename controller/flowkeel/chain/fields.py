@@ -16,6 +16,8 @@ LINK_LOCAL = IPv6Network("fe80::/64")
 # Names that the composed graph or the Click language already uses.
 _RESERVED = frozenset({"node", *SIDES, "input", "output", "elementclass", "require", "provide", "define"})
 
+MAX_DEPTH = 16
+
 Location = tuple[str | int, ...]
 IpAddress = IPv4Address | IPv6Address
 IpInterface = IPv4Interface | IPv6Interface
@@ -30,6 +32,21 @@ class NestedError(ValueError):
     def __init__(self, message: str, *location: str | int) -> None:
         super().__init__(message)
         self.location: Location = location
+
+
+def require_unicode(value: object, *location: str | int) -> None:
+    """An escape in JSON or YAML can spell half a surrogate pair, which no message or file could hold."""
+    if len(location) > MAX_DEPTH:
+        raise NestedError(f"nested more than {MAX_DEPTH} deep", location[0])
+    if isinstance(value, str) and re.search(r"[\ud800-\udfff]", value):
+        raise NestedError(f"{value!a} is not valid Unicode", *location)
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            require_unicode(key, *location)
+            require_unicode(inner, *location, key)
+    elif isinstance(value, list | tuple):
+        for index, inner in enumerate(value):
+            require_unicode(inner, *location, index)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from flowkeel.chain.fields import (
     PciAddress,
     one_or_many,
     require_distinct,
+    require_unicode,
 )
 from flowkeel.chain.functions import FUNCTION_KINDS as FUNCTION_KINDS
 from flowkeel.chain.functions import Function as Function
@@ -117,6 +118,12 @@ class Chain(Model):
     hosts: Annotated[dict[Name, HostKind], Field(max_length=MAX_NODES)] = Field(default_factory=dict)
     io: Io = Io()
     reassemble: bool = False
+
+    @validator(mode="before")
+    @classmethod
+    def _unicode(cls, data: Any) -> Any:
+        require_unicode(data)
+        return data
 
     @property
     def interfaces(self) -> list[str]:
