@@ -131,11 +131,10 @@ void Encryptor::process(std::span<Parcel> batch, Time time) {
     job.direction = batch[i].direction;
     job.place = i;
     job.largest_fragment = 0;
-    if (edge::is_fragment(batch[i].bytes)) [[unlikely]] {
-      copied |= 1U << i;
-    } else if (Drop drop = prepare(batch[i].bytes, job); drop != Drop::kNone) [[unlikely]] {
+    const bool fragment = edge::is_fragment(batch[i].bytes);
+    if (Drop drop = fragment ? Drop::kNone : prepare(batch[i].bytes, job); drop != Drop::kNone) [[unlikely]] {
       consume(batch[i], drop);
-    } else if (job.clear.flow.kind >= Flow::kIcmpError && job.clear.is_icmp()) [[unlikely]] {
+    } else if (fragment || (job.clear.flow.kind >= Flow::kIcmpError && job.clear.is_icmp())) [[unlikely]] {
       copied |= 1U << i;
     }
   }

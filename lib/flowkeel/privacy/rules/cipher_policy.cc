@@ -197,7 +197,8 @@ class Translation {
   }
 
   uint32_t add_set(Values values, bool ports) {
-    if ((items_ += values.size()) > kMostItems) {
+    items_ += values.size();
+    if (items_ > kMostItems) {
       throw Error(
           fmt::format("the encrypted rules would have more than {} labels in their sets", kMostItems));
     }
