@@ -10,7 +10,7 @@ constexpr std::string_view kHolders = R"(
     ARPQuerier IPReassembler Queue SimpleQueue ThreadSafeQueue
 )";
 constexpr std::string_view kStateless = R"(
-    AddressInfo Align AlignmentInfo ARPResponder CheckLength Classifier DropBroadcasts EtherEncap
+    AddressInfo Align AlignmentInfo ARPResponder CheckLength Classifier ClassSwitch DropBroadcasts EtherEncap
     FixIPSrc GetIPAddress HashSwitch ICMPPingResponder Idle IPClassifier IPFilter IPMirror MarkIPHeader
     Null Paint PaintSwitch PaintTee PortInfo RadixIPLookup ScheduleInfo SetIPAddress SetIPChecksum
     SetIPDSCP SetTCPChecksum SetUDPChecksum StaticSwitch StaticThreadSched StoreIPAddress Strip

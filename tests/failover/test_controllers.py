@@ -45,6 +45,6 @@ def test_another_controller_takes_over_and_one_without_etcd_issues_no_epoch(
         lab.heal()
         after = lab.wait_ready(without=[node])
         assert after.epoch > before.epoch
-        evictions = [entry.node for entry in lab.api.history("edge").history if entry.kind == "evicted"]
+        evictions = [entry.node for entry in lab.api.history("edge") if entry.kind == "evicted"]
         assert node in evictions
         intact(traffic)

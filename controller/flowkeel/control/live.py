@@ -56,7 +56,11 @@ def _participants(fleet: Fleet, runner: ChainRunner) -> list[AgentLink]:
     links = {
         name: link
         for name, link in fleet.links.items()
-        if link.alive and machine.fresh_report(name, now) and not runner.is_stale(link)
+        # An evicted node may have lost its power, though its last report is fresh.
+        if name in machine.layout.names
+        and link.alive
+        and machine.fresh_report(name, now)
+        and not runner.is_stale(link)
     }
     for function in machine.policy.functions:
         if (node := machine.layout.active(function)) not in links:

@@ -96,8 +96,10 @@ class Splice:
         def occupied() -> str | None:
             if not machine.layout.roles(node):
                 return self._unrest()
-            machine.require_room_without(node, time.monotonic())
-            return f"emptying {node}: {self._unrest() or machine.drain_obstacle(node, time.monotonic())}"
+            # Just after a new epoch, the nodes that have not reported in it would not count as room.
+            if not (unrest := self._unrest()):
+                machine.require_room_without(node, time.monotonic())
+            return f"emptying {node}: {unrest or machine.drain_obstacle(node, time.monotonic())}"
 
         def away() -> str | None:
             if self._fleet.links.get(node) is not link or not link.alive:

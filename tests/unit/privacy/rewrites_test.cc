@@ -86,6 +86,37 @@ TYPED_TEST(Rewriting, ANatsChangeIsMadeToTheOriginalAndUndone) {
   }
 }
 
+TYPED_TEST(Rewriting, ConnectionsThatLinuxGivesOnePortAcrossAnUpdateStayApart) {
+  using V = TypeParam;
+  const privacy::Keys keys = keys_of();
+  privacy::LabelBook book(keys);
+  auto setup_for = [&](const char* rules) {
+    book.advance(policy::read_policy(rules, "rules"));
+    return privacy::Setup::make(this->settings(), keys, book.text(), "labels", true);
+  };
+  PrivateRig rig(setup_for("accept"));
+  auto public_port = [&](auto client, uint8_t flags) {
+    Buffer sealed = rig.seal(kOut, tcp_packet(client, V::server, flags));
+    Buffer outside = rig.open(kOut, this->translated(sealed));
+    auto seen = V::pool;
+    seen.port = load<Be16>(&outside[is_ipv6(outside) ? ip6::kSize : ip::kSize]).value();
+    EXPECT_EQ(outside, tcp_packet(seen, V::server, flags));
+    Buffer back = rig.seal(kIn, tcp_packet(V::server, seen, flags | kAck));
+    EXPECT_EQ(names_of(back), names_of(this->translated(sealed)).reversed());
+    EXPECT_EQ(rig.open(kIn, this->renamed(back, names_of(sealed).reversed())),
+              tcp_packet(V::server, client, flags | kAck));
+    return seen.port;
+  };
+  auto later = V::client;
+  later.port++;
+  EXPECT_EQ(public_port(V::client, kSyn), V::pool.port);
+  rig.gateway.install(setup_for("drop tcp to any port 25\naccept"));
+  const uint16_t aside = public_port(later, kSyn);
+  EXPECT_NE(aside, V::pool.port);
+  EXPECT_EQ(public_port(V::client, kAck), V::pool.port);
+  EXPECT_EQ(public_port(later, kAck), aside);
+}
+
 TYPED_TEST(Rewriting, AfterARestartIpv4NeedsNothingAndIpv6OnePacketFromInside) {
   using V = TypeParam;
   FlowKey6 names = names_of(this->rig.seal(kOut, udp_packet(V::client, V::server)));

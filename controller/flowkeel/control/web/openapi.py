@@ -64,6 +64,9 @@ def _describe(operation: dict[str, Any], traits: Traits, needs: str) -> None:
     returns = traits.get("returns")
     if returns is None:
         responses = {"204": {"description": "Done."}}
+    elif returns == "text/event-stream":
+        fields = {name: {"type": "string"} for name in ("id", "data")}
+        responses = {"200": _content("Events like this.", returns, {"type": "object", "properties": fields})}
     elif isinstance(returns, str):
         responses = {"200": _content("Text.", returns, {"type": "string"})}
     else:

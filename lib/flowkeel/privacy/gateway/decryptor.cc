@@ -109,6 +109,7 @@ inline Drop Decryptor::prepare(const Parcel& parcel, Job& job) {
     return Drop::kAltered;
   FlowKey6 key = clear.flow.key;
   job.rewritten = false;
+  bool hairpin = false;
   if (resolver_) {
     std::optional<FlowKey6> resolved = resolver_->resolve(key, names, job.direction);
     if (!resolved) return Drop::kAltered;
@@ -116,14 +117,16 @@ inline Drop Decryptor::prepare(const Parcel& parcel, Job& job) {
     if (job.rewritten && !can_be_rewritten(clear)) return Drop::kUnsupported;
     const Direction sealed_direction = job.direction;
     // A NAT turns round what is sent to its own addresses (RFC 4787, REQ-9).
-    if (resolved->destination() != key.destination() && settings().rewrites.in_pool(endpoint_of(key, 1)))
-      job.direction = Direction::kReverse;
+    hairpin = resolved->destination() != key.destination() &&
+              settings().rewrites.in_pool(endpoint_of(key, 1)) && job.direction == Direction::kForward;
+    if (hairpin) job.direction = Direction::kReverse;
     job.rewritten_twice = job.direction == sealed_direction && clear.flow.kind != Flow::kIcmpError &&
                           endpoint_of(*resolved, 0) != endpoint_of(key, 0) &&
                           endpoint_of(*resolved, 1) != endpoint_of(key, 1);
     key = *resolved;
   }
-  if (directed_ && job.direction != parcel.direction) [[unlikely]]
+  // Linux routes by the interface of arrival, so it does not turn a hairpin round.
+  if (directed_ && job.direction != parcel.direction && !hairpin) [[unlikely]]
     return Drop::kReflected;
   job.key = turned(key, job.direction);
   job.names = turned(names, job.direction);
@@ -144,7 +147,31 @@ bool Decryptor::ended_in_between(const Job& job) {
   return pin.ended();
 }
 
-inline Drop Decryptor::finish(const Job& job) {
+// Linux gives one pool port to connections whose far ends differ in name. After an update, two names can stand for one
+// endpoint, and the later connection then takes a port nearby.
+void Decryptor::avoid_collision(Job& job) {
+  constexpr uint32_t kLowest = 1024, kPorts = 65536 - kLowest, kTries = 8, kStride = 7919;
+  Endpoint own = endpoint_of(job.key, 0);
+  const uint32_t given = own.port.value();
+  bool ported = own.protocol == ip::kTcp || own.protocol == ip::kUdp;
+  if (!ported || given < kLowest || !settings().rewrites.in_pool(own)) return;
+  std::optional<FlowKey6> choice;
+  for (uint32_t tried = 0; tried < kTries; tried++) {
+    own.port = Be16::of(kLowest + (given - kLowest + tried * kStride) % kPorts);
+    const FlowKey6 key = flow_between(own, endpoint_of(job.key, 1));
+    SharedTable<Pin>::Place place(gateway_.pins, key, gateway_.pins.hash(key));
+    if (place.value != nullptr && place.value->is_called(job.names)) {
+      choice = key;
+      break;
+    }
+    if (!choice && (place.value == nullptr || !place.value->holds_port(time_.seconds))) choice = key;
+  }
+  job.key = choice.value_or(job.key);
+  job.hash = gateway_.pins.hash(job.key);
+}
+
+inline Drop Decryptor::finish(Job& job) {
+  if (job.rewritten && setup().version > 1 && job.direction == Direction::kForward) avoid_collision(job);
   {
     SharedTable<Pin>::Place place(gateway_.pins, job.key, job.hash);
     bool known = resolver_ || (place.value != nullptr && place.value->is_called(job.names));
@@ -226,7 +253,7 @@ void Decryptor::process(std::span<Parcel> batch, Time time, bool directed) {
   for (size_t i = 0; i < batch.size(); i++) gateway_.pins.prefetch_entry(jobs_[i].hash);
   for (size_t i = 0; i < batch.size(); i++) {
     Parcel& parcel = batch[i];
-    const Job& job = jobs_[i];
+    Job& job = jobs_[i];
     if ((uncommon >> i & 1) != 0) [[unlikely]] {
       process_uncommon(parcel, i);
       consume(parcel, Drop::kNone);

@@ -37,7 +37,8 @@ class Decryptor : public Half {
   Drop prepare(const Parcel& parcel, Job& job);
   bool addressed_as_named(const uint8_t* header, const Job& job) const;
   bool ended_in_between(const Job& job);
-  Drop finish(const Job& job);
+  void avoid_collision(Job& job);
+  Drop finish(Job& job);
   void process_uncommon(Parcel parcel, size_t place);
   Drop carry_out_rejection(std::span<uint8_t> error, size_t place);
   void deliver_datagram(const Job& job, size_t place);

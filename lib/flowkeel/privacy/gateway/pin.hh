@@ -48,6 +48,7 @@ class Pin {
     return ports_ == names.ports() && same_addresses(this->names(), names);
   }
   bool sent_at(uint32_t now) const { return sent_at_ == now; }
+  bool holds_port(uint32_t now) const { return heard_[0] && static_cast<int32_t>(expiry_ - now) > 0; }
   bool ended() const { return ended_; }
   uint32_t expiry() const { return expiry_; }
 
