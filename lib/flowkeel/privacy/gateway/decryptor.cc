@@ -109,7 +109,6 @@ inline Drop Decryptor::prepare(const Parcel& parcel, Job& job) {
     return Drop::kAltered;
   FlowKey6 key = clear.flow.key;
   job.rewritten = false;
-  bool hairpin = false;
   if (resolver_) {
     std::optional<FlowKey6> resolved = resolver_->resolve(key, names, job.direction);
     if (!resolved) return Drop::kAltered;
@@ -117,16 +116,14 @@ inline Drop Decryptor::prepare(const Parcel& parcel, Job& job) {
     if (job.rewritten && !can_be_rewritten(clear)) return Drop::kUnsupported;
     const Direction sealed_direction = job.direction;
     // A NAT turns round what is sent to its own addresses (RFC 4787, REQ-9).
-    hairpin = resolved->destination() != key.destination() &&
-              settings().rewrites.in_pool(endpoint_of(key, 1)) && job.direction == Direction::kForward;
-    if (hairpin) job.direction = Direction::kReverse;
+    if (resolved->destination() != key.destination() && settings().rewrites.in_pool(endpoint_of(key, 1)))
+      job.direction = Direction::kReverse;
     job.rewritten_twice = job.direction == sealed_direction && clear.flow.kind != Flow::kIcmpError &&
                           endpoint_of(*resolved, 0) != endpoint_of(key, 0) &&
                           endpoint_of(*resolved, 1) != endpoint_of(key, 1);
     key = *resolved;
   }
-  // Linux routes by the interface of arrival, so it does not turn a hairpin round.
-  if (directed_ && job.direction != parcel.direction && !hairpin) [[unlikely]]
+  if (directed_ && job.direction != parcel.direction) [[unlikely]]
     return Drop::kReflected;
   job.key = turned(key, job.direction);
   job.names = turned(names, job.direction);

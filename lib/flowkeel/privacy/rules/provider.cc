@@ -151,14 +151,16 @@ class NftWriter {
   std::string nat_chains(const NamedRewrites& rewrites) const {
     if (rewrites.pool.empty() && rewrites.services.empty()) return "";
     std::string text = "  chain services {\n    type nat hook prerouting priority dstnat;\n";
-    for (const auto& [index, front, backends] : rewrites.services) {
+    for (const auto& [index, front, backends, is_forward] : rewrites.services) {
       std::vector<std::string> targets;
       targets.reserve(backends.size());
       for (const Endpoint& backend : backends)
         targets.push_back("dnat to " + to_string(backend.address, backend.port));
+      // A hairpin goes out, and the gateway sends it in again.
+      std::string way = is_forward ? fmt::format("iifname != \"{}\" ", inside_) : "";
       spread(text,
-             fmt::format("ip6 daddr {} {} dport {}", to_string(front.address), protocol_name(front.protocol),
-                         front.port.value()),
+             fmt::format("{}ip6 daddr {} {} dport {}", way, to_string(front.address),
+                         protocol_name(front.protocol), front.port.value()),
              targets);
     }
     text += "  }\n  chain pool {\n    type nat hook postrouting priority srcnat;\n";
@@ -208,7 +210,7 @@ std::string to_json(const NamedRewrites& rewrites, const LabelBook& book) {
 std::string to_rule_file(const Policy& policy, const NamedRewrites& rewrites) {
   std::string text;
   for (const Ipv6& name : rewrites.pool) text += fmt::format("# pool {}\n", to_string(name));
-  for (const auto& [index, front, backends] : rewrites.services) {
+  for (const auto& [index, front, backends, is_forward] : rewrites.services) {
     text +=
         fmt::format("# service {} {}", protocol_name(front.protocol), to_string(front.address, front.port));
     for (const Endpoint& backend : backends) text += " " + to_string(backend.address, backend.port);

@@ -88,10 +88,11 @@ NamedRewrites name_rewrites(const Rewrites& rewrites, const Keys& keys, std::spa
   for (const Endpoint& address : rewrites.pool) named.pool.push_back(pool_name(namer, address));
   for (size_t index = 0; index < rewrites.services.size(); index++) {
     const Service& service = rewrites.services[index];
+    const bool is_forward = rewrites.in_pool({service.front.address, {}, 0, service.front.ipv4});
     for (const LabelMap& map : maps) {
       Endpoint front = name(service.front, map);
       if (&map != maps.data() && front == named.services.back().front) continue;
-      named.services.push_back({index, front, {}});
+      named.services.push_back({index, front, {}, is_forward});
       for (const Endpoint& backend : service.backends)
         named.services.back().backends.push_back(name(backend, map));
     }

@@ -40,6 +40,7 @@ struct NamedRewrites {
     size_t index;  // in Rewrites::services
     Endpoint front;
     std::vector<Endpoint> backends;
+    bool is_forward = false;  // its front is a port of one of the NAT's addresses
   };
 
   std::vector<Ipv6> pool;
