@@ -27,8 +27,8 @@ $(BUILD)/obj/driver/dpdk.o: PART_FLAGS = $(CLICK_FLAGS) $(DPDK_FLAGS)
 .PRECIOUS: $(BUILD)/units/%.cc
 $(BUILD)/units/%.cc: FORCE
 	@mkdir -p $(@D)
-	@printf '#include "%s"\n' $(sort $(wildcard $*/*.cc)) > $@.new
-	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+	@new=$@.$$$$; printf '#include "%s"\n' $(sort $(wildcard $*/*.cc)) > $$new; \
+	  cmp -s $$new $@ && rm $$new || mv $$new $@
 
 $(BUILD)/obj/%.o: $(BUILD)/units/%.cc config.mk
 	@mkdir -p $(@D)
