@@ -6,7 +6,7 @@ SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(J
 BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev libxxhash-dev libfmt-dev \
   nlohmann-json3-dev libgtest-dev zlib1g-dev libbz2-dev python3-venv iproute2 nftables netbase ethtool \
   clang-16 llvm-16-dev libclang-16-dev $(if $(filter x86_64,$(shell uname -m)),libipsec-mb-dev)
-CHECK_PACKAGES := iptables clang-format-16 clang-tidy-16 llvm-16-tools curl iperf3 iputils-ping traceroute iputils-tracepath \
+CHECK_PACKAGES := iptables clang-format-16 clang-tidy-16 llvm-16-tools libclang-rt-16-dev curl iperf3 iputils-ping traceroute iputils-tracepath \
   tshark openssl graphviz patch chromium chromium-driver wireguard-tools wireguard-go
 BENCH_PACKAGES := conntrackd keepalived
 

@@ -7,8 +7,10 @@ FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=a
 # The parts of the API that need a router or DPDK are never called, so they are dropped or left unresolved.
 FUZZ_LINK := -no-pie -Wl,--gc-sections,-z,start-stop-gc,--unresolved-symbols=ignore-all
 
-.PHONY: fuzz fuzz-graph fuzz-summary fuzz-tools
-fuzz: fuzz-graph fuzz-summary
+FUZZERS := graph summary packets
+
+.PHONY: fuzz $(FUZZERS:%=fuzz-%) fuzz-tools
+fuzz: $(FUZZERS:%=fuzz-%)
 
 fuzz-tools:
 	@tools/install-packages $(FUZZ_PACKAGES)
@@ -20,13 +22,15 @@ $(BUILD)/fuzz/obj/%.o: $(BUILD)/units/%.cc | fuzz-tools
 
 $(BUILD)/fuzz/graph: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/graph driver/language driver/api)
 $(BUILD)/fuzz/summary: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/summary driver/summary driver/api)
-$(BUILD)/fuzz/graph $(BUILD)/fuzz/summary:
+$(BUILD)/fuzz/packets: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/packets \
+  $(filter-out %/annotated %/chain %/control %/rollback,$(call folders,lib)))
+$(FUZZERS:%=$(BUILD)/fuzz/%):
 	@echo "  LINK $@"
-	@$(FUZZ_CXX) $(FUZZ_FLAGS) $(FUZZ_LINK) $^ -lfmt -lcrypto -o $@
+	@$(FUZZ_CXX) $(FUZZ_FLAGS) $(FUZZ_LINK) $^ -lgtest -lfmt -lcrypto -lxxhash -o $@
 
-fuzz-graph fuzz-summary: fuzz-%: $(BUILD)/fuzz/%
+$(FUZZERS:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/%
 	@mkdir -p $<-corpus
-	@cp tests/fuzz/$*/seed*.txt $<-corpus
+	@find tests/fuzz/$* -name 'seed*.txt' -exec cp {} $<-corpus ';'
 	$< $<-corpus -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=20 -close_fd_mask=2 -artifact_prefix=$<-
 
 -include $(shell find $(BUILD)/fuzz/obj -name '*.d' 2>/dev/null)
