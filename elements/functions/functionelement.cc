@@ -1,5 +1,6 @@
 #include "elements/functions/functionelement.hh"
 
+#include "elements/common/ippacket.hh"
 #include "elements/common/stamp.hh"
 
 namespace flowkeel {
@@ -67,13 +68,6 @@ void FunctionElement::run_timer(Timer*) {
   _state.expire();
   expire_fragments();
   _timer.schedule_after_msec(kExpiryIntervalMs);
-}
-
-inline Bytes FunctionElement::ip_bytes(const Packet* packet) {
-  // Some of FastClick's sources leave the annotation unset rather than null.
-  const uint8_t* header = packet->network_header();
-  if (header < packet->data() || header > packet->end_data()) header = packet->data();
-  return {header, packet->end_data()};
 }
 
 // Takes up to kBatch packets off the list, and returns the rest. It stops short only at a fragment.

@@ -72,7 +72,6 @@ class FunctionElement : public ListElement {
   };
 
   size_t part() const { return _scratch.size() == 1 ? 0 : current_shard; }
-  static Bytes ip_bytes(const Packet* packet);
   Packet* gather(Scratch& scratch, Packet* next, size_t& count) const;
   bool settle(Scratch& scratch, const Work& work, Packet* packet) const;
   void scatter(Scratch& scratch, size_t count);

@@ -57,9 +57,7 @@ class PrefixMatchHalf : public ListElement {
 
   // Writable, with no link header, and with headroom. Null if there is no memory.
   WritablePacket* stripped(Packet* packet) const {
-    // Some of FastClick's sources leave the annotation unset rather than null.
-    const uint8_t* header = packet->network_header();
-    if (header > packet->data() && header <= packet->end_data()) packet->pull(header - packet->data());
+    packet->pull(ip_bytes(packet).data() - packet->data());
     packet->set_next(nullptr);
     WritablePacket* roomy = packet->push(_headroom);
     if (roomy != nullptr) roomy->pull(_headroom);

@@ -193,7 +193,9 @@ def test_allow_nonexistent(stock, name):
 def test_same_text_as_upstream(bundled, stock_upstream, captures, name):
     fields = f"""{FIELDS} ip_frag ip_hl ip_tos ip_dscp ip_ecn ip_sum tcp_ack tcp_off
         tcp_ntopt tcp_sack tcp_window tcp_urp udp_len icmp_type_name icmp_code icmp_seq
-        payload payload_len payload_md5 ip_capture_len count direction"""
+        payload payload_len payload_md5 ip_capture_len"""
+    # These are annotations, which FastClick's FromDump does not clear.
+    fields += "" if stock_upstream.configuration_says("#define HAVE_BATCH 1") else " count direction"
     graph = (
         f'FromDump("{captures / name}.pcap", STOP true, FORCE_IP true) -> ToIPSummaryDump(-, FIELDS {fields})'
     )

@@ -37,7 +37,10 @@ class Devices:
         # A fabric frame holds many packets, and these hosts send them all before they read again. A short
         # burst would leave the socket full of one peer's data, with no room for the others' heartbeats.
         burst = 512 if interface == self.chain.fabric.interface else 32
-        upstream = [] if self.host == "bundled" else ["METHOD LINUX", f"SNAPLEN {mtu + 18}", f"BURST {burst}"]
+        # Linux takes VLAN tags off, and of these hosts' methods only libpcap puts them back.
+        tagged = any(side.vlan and side.interface == interface for side in self.chain.sides.values())
+        method = "METHOD PCAP" if tagged else "METHOD LINUX"
+        upstream = [] if self.host == "bundled" else [method, f"SNAPLEN {mtu + 18}", f"BURST {burst}"]
         return f"FromDevice({', '.join([interface, *promisc, *upstream])})"
 
     def sender(self, interface: str) -> str:
