@@ -45,7 +45,6 @@ int NatArguments::read(Vector<String>& conf, const Element* element, ErrorHandle
   Timeouts& timeouts = behaviour.timeouts;
   four.capacity = kDefaultCapacity;
   behaviour.forward_limit = timeouts.tcp_closing = 0;
-  BoundedIntArg entries(1U, kLargestTable);
   Args args(conf, element, errh);
   args.read_all("ADDRESS", AnyArg(), addresses)
       .read_all("FORWARD", AnyArg(), forwards)
@@ -57,10 +56,10 @@ int NatArguments::read(Vector<String>& conf, const Element* element, ErrorHandle
       .read("PARITY", behaviour.parity)
       .read("INBOUND_REFRESH", behaviour.inbound_refresh)
       .read("REJECT", reject)
-      .read("HOST_LIMIT", entries, behaviour.host_limit)
-      .read("FORWARD_LIMIT", entries, behaviour.forward_limit)
-      .read("CAPACITY", entries, four.capacity)
-      .read("CAPACITY6", entries, six.capacity)
+      .read("HOST_LIMIT", BoundedIntArg(1U, kLargestTable), behaviour.host_limit)
+      .read("FORWARD_LIMIT", BoundedIntArg(1U, kLargestTable), behaviour.forward_limit)
+      .read("CAPACITY", BoundedIntArg(1U, kLargestTable), four.capacity)
+      .read("CAPACITY6", BoundedIntArg(1U, kLargestTable), six.capacity)
       .read("TCP_CLOSING_TIMEOUT", TimeoutArg(), timeouts.tcp_closing);
   if (FunctionElement::read_timeouts(exporter.read(args), timeouts).complete() < 0) return -1;
   if (timeouts.tcp_closing == 0) timeouts.tcp_closing = timeouts.tcp_opening;

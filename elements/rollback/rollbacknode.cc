@@ -13,7 +13,7 @@ namespace flowkeel {
 
 int RollbackNode::configure(Vector<String>& conf, ErrorHandler* errh) {
   Args args(conf, this, errh);
-  args.read("LOG_LIMIT", BoundedIntArg(1U, 4096U), _log_mebibytes);
+  args.read("LOG_LIMIT", BoundedIntArg(1U, 4096U), _log_mebibytes).read("BATCH", _batch);
   return configure_node(args, false, errh);
 }
 
@@ -99,7 +99,12 @@ std::string RollbackNode::status_json(chain::Micros now) const {
 }
 
 void RollbackNode::run(size_t, size_t, Direction direction, const PacketList& packets) {
-  _parts[kFromLogger]->send(index(direction), packets);
+  if (_batch) return _parts[kFromLogger]->send(index(direction), packets);
+  for (Packet* next = packets.first; next != nullptr;) {
+    Packet* packet = std::exchange(next, next->next());
+    packet->set_next(nullptr);
+    _parts[kFromLogger]->send(index(direction), {packet, packet, 1});
+  }
 }
 
 void RollbackNode::emit(chain::Side side, const PacketList& packets) {

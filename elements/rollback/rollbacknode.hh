@@ -36,6 +36,8 @@ Keywords:
   SHARDS     Into how many shards flows are divided, at most 32. The same on every node. Shard i runs on thread
              i modulo the router's threads. Default 1.
   LOG_LIMIT  MiB of input that the logger keeps for each shard, from 1 to 4096. Default 64.
+  BATCH      Whether the functions get several packets at once. Hosts take a batch through a graph in different
+             orders, so a log replays on another host only with false. The same on every node. Default true.
   SERVICE_PORTS  Ports and ranges, separated by spaces. A flow belongs to the shard of its inside port or, if that
              is one of these, of its outside port. The same on every node.
   EVENTS     A Unix datagram socket to send events to.
@@ -90,6 +92,7 @@ class RollbackNode final : public NodeElement, private Sequencer {
   bool recovering() const override { return _node->master().recovering(); }
 
   unsigned _log_mebibytes = rollback::Tuning().log_limit >> 20;
+  bool _batch = true;
   std::optional<rollback::Node> _node;
   std::array<RollbackPart*, kParts> _parts{};
 };

@@ -117,6 +117,7 @@ def _node(chain: Chain, node: NodeFacts, port: int) -> str:
         [f"ETHER {ether}", f"IP {node.fabric_ip}", f"PORT {port}", f"MTU {_fabric_mtu(chain, node)}"],
         [f"DETECT {chain.protection.detect_ms}", f'EVENTS "{EVENTS_FILE}"', *key],
         [f"LOG_LIMIT {chain.protection.log_limit_mib}"] if rollback else [],
+        ["BATCH false"] if rollback and len(chain.possible_hosts) > 1 else [],
     )
     return declaration + (_ROLLBACK_PARTS if rollback else "")
 
