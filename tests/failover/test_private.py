@@ -354,11 +354,12 @@ def test_errors_and_bulk_cross_a_narrow_tunnel_in_mode_flow(
     lab = start_lab(chain, spares=0, far_mtu=1000)
     serve(lab, "server", 8001)
     serve(lab, "client", 8001)
-    with Traffic(lab, connections=5) as traffic:
-        intact(traffic)
-    assert talker(lab)("udp", lab.server, 8001, text="x" * 8000) == f"8001 {CLIENT}"
-    assert talker(lab, "server")("tcp", CLIENT, 8001, patience=0.5) == "silence"
+    # First, since Linux limits the errors that it sends to a host, and traffic that ends draws some.
     route = lab.run(
         "client", find_program("traceroute"), "-n", "-q1", "-N1", "-w10", "-m5", lab.server
     ).stdout
     assert [line.split()[1] for line in route.splitlines()[1:]] == ["198.18.1.254", SERVER, lab.server]
+    with Traffic(lab, connections=5) as traffic:
+        intact(traffic)
+    assert talker(lab)("udp", lab.server, 8001, text="x" * 8000) == f"8001 {CLIENT}"
+    assert talker(lab, "server")("tcp", CLIENT, 8001, patience=0.5) == "silence"
