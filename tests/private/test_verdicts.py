@@ -44,7 +44,10 @@ def compare(host, key, policy, steps, mode):
 
 def test_a_reply_belongs_only_to_its_own_query(host, key):
     there, back = ("198.18.1.1", "198.18.2.1"), ("198.18.2.1", "198.18.1.1")
-    policy = "option every-packet\naccept state established,related\naccept outbound state new icmp type 13,15/0,17/62"
+    policy = (
+        "option every-packet\naccept state established,related\n"
+        "accept outbound state new icmp type 13,15/0,17/62"
+    )
     steps = [
         (OUT, icmp(*there, kind, 7, code=code)) for kind, code in ((13, 0), (15, 1), (17, 61), (17, 200))
     ]

@@ -219,10 +219,13 @@ class Fleet:
                     link.problems[message["deployment"]] = str(message.get("message"))
                 elif message["type"] == "report" and not runner.is_stale(link):
                     link.problems.pop(message["deployment"], None)
-            elif message["type"] == "report" and message["status"].get("epoch") == 0:
+            elif (
+                message["type"] == "report"
+                and message["status"].get("epoch") == 0
+                and message["deployment"] in link.routers.keys() - self.on_trial
+            ):
                 # A controller died during a chain's first apply. With no layout, this never carried traffic.
-                if message["deployment"] in link.routers.keys() - self.on_trial:
-                    link.remove(message["deployment"])
+                link.remove(message["deployment"])
 
     def _reconcile(self, link: AgentLink) -> None:
         """A router of the right deployment is left alone, even if this version composes differently."""
