@@ -57,8 +57,19 @@ def test_a_reply_belongs_only_to_its_own_query(host, key):
         assert compare(host, key, policy, steps, mode) == {"accepted": 3, "dropped": 9}
 
 
-def without_lengths(policy):
-    """Sealing changes these fields, so rules on them are refused."""
+def test_a_rejection_behind_a_spent_limit_gets_its_own_answer(host, key):
+    policy = (
+        "reject with reset tcp to any port 1\njump few limit 1/hour burst 1\nreject with host-unreachable\n"
+        "chain few\naccept"
+    )
+    steps = [(OUT, tcp(("198.18.1.1", port), ("198.18.2.1", 80), SYN)) for port in (1000, 1001, 1002)]
+    assert compare(host, key, policy, steps, "flow") == {"accepted": 1, "dropped": 2}
+
+
+def honourable(policy):
+    """Without what is refused on ciphertext: fields that sealing changes, and codes of ICMP types above 54."""
+    policy = re.sub(r' name ".*', "", policy)
+    policy = re.sub(r"(?<=,54/1),55/1,\S*,255/1\b", "", policy)
     return re.sub(r" (length|next-header) (not )?\S+", "", policy)
 
 
@@ -70,7 +81,7 @@ def generated_policy(number):
     random = Random(number)
     hook, rules = generated.rule_set(random, number)
     policy = converted(rules, hook, generated.INSIDE, generated.OUTSIDE, ["log"]).text
-    return without_lengths(policy), steps_for(random, rules, 150)
+    return honourable(policy), steps_for(random, rules, 150)
 
 
 def beside(edges, most):
@@ -156,7 +167,7 @@ def test_nftables_on_ciphertext_agrees_with_the_clear_firewall(bundled, linux, k
 def test_public_rule_files(host, key, samples, sample, hook):
     name, inside, outside = sample
     rules = {"nft" if name.endswith(".nft") else "iptables-restore": (samples / name).read_text()}
-    policy = without_lengths(converted(rules, hook, inside, outside, ["nat", "log", "policy"]).text)
+    policy = honourable(converted(rules, hook, inside, outside, ["nat", "log", "policy"]).text)
     verdicts = compare(host, key, policy, steps_for(Random(name), rules, 800), MODES[hook == "input"])
     assert min(verdicts["accepted"], verdicts["dropped"]) >= 50, verdicts
 

@@ -8,12 +8,22 @@ namespace {
 struct Sympathiser {
   const policy::Program& program;
   policy::Action sought;
+  bool others_within = true;  // for rules that give no verdict
 
   void took(uint32_t) {}
   bool within(uint32_t limit, policy::Action action) const {
-    return action > policy::Action::kReject || (action == sought) != program.limits()[limit].over;
+    if (action > policy::Action::kReject) return others_within;
+    return (action == sought) != program.limits()[limit].over;
   }
 };
+
+policy::Rejection first_rejection(const policy::Policy& policy) {
+  for (const policy::Chain& chain : policy.chains) {
+    auto rule = std::ranges::find(chain.rules, policy::Action::kReject, &policy::Rule::action);
+    if (rule != chain.rules.end()) return rule->rejection;
+  }
+  return policy::Rejection::kDefault;
+}
 
 }  // namespace
 
@@ -34,7 +44,8 @@ Setup::Setup(Settings settings, Keys keys, const policy::Policy& policy, LabelBo
       labels(book.label(policy)),
       version(book.version()),
       rules_digest(digest_of(book.current())),
-      program_(policy) {}
+      program_(policy),
+      first_rejection_(first_rejection(policy)) {}
 
 policy::Facts Setup::facts_of(const Opening& opening, uint16_t detail) const {
   const FlowKey6& key = opening.key;
@@ -66,20 +77,22 @@ bool Setup::admits(const Opening& opening) const {
 }
 
 policy::Rejection Setup::rejection(const Opening& packet, uint16_t detail) const {
-  // Only the provider knows how the packet stood to its connections.
-  constexpr std::pair<policy::Standing, policy::Way> kGuesses[] = {{policy::kNew, policy::kOriginal},
-                                                                   {policy::kInvalid, policy::kNoWay},
-                                                                   {policy::kEstablished, policy::kOriginal},
-                                                                   {policy::kEstablished, policy::kReply}};
-  for (auto [standing, way] : kGuesses) {
-    policy::Facts facts = facts_of(packet, detail);
-    facts.of[policy::kState] = standing;
-    facts.of[policy::kWay] = way;
-    Sympathiser witness{program_, policy::Action::kReject};
-    policy::Verdict verdict = program_.judge(facts, witness);
-    if (verdict.action == policy::Action::kReject) return verdict.rejection;
+  // Only the provider knows how the packet stood to its connections and its limits.
+  constexpr std::pair<policy::Standing, policy::Way> kGuesses[] = {
+      {policy::kNew, policy::kOriginal},         {policy::kInvalid, policy::kNoWay},
+      {policy::kEstablished, policy::kOriginal}, {policy::kEstablished, policy::kReply},
+      {policy::kRelated, policy::kReply},        {policy::kRelated, policy::kOriginal}};
+  for (bool within : {true, false}) {
+    for (auto [standing, way] : kGuesses) {
+      policy::Facts facts = facts_of(packet, detail);
+      facts.of[policy::kState] = standing;
+      facts.of[policy::kWay] = way;
+      Sympathiser witness{program_, policy::Action::kReject, within};
+      policy::Verdict verdict = program_.judge(facts, witness);
+      if (verdict.action == policy::Action::kReject) return verdict.rejection;
+    }
   }
-  return policy::Rejection::kDefault;
+  return first_rejection_;
 }
 
 size_t Setup::memory() const {

@@ -49,6 +49,7 @@ class Setup {
   policy::Facts facts_of(const Opening& opening, uint16_t detail) const;
 
   const policy::Program program_;
+  const policy::Rejection first_rejection_;
 };
 
 }  // namespace flowkeel::privacy
