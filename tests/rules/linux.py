@@ -7,6 +7,7 @@ kernel has dealt with the packet, and a last chain notes the number of each pack
 import fcntl
 import json
 import os
+import re
 import socket
 import struct
 import subprocess
@@ -15,6 +16,9 @@ from pathlib import Path
 
 _TUNSETIFF, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
 _NETLINK_NETFILTER, _DELETE_CONNECTIONS, _REQUEST_AND_ACK = 12, 0x102, 5
+# iptables-nft 1.8.9 compares such ports as one word, so that one may be equal. A match for each gives the
+# manual's meaning.
+_BOTH_PORTS_NEGATED = re.compile(r"(-m (?:tcp|udp) )(! --sport \S+) (?=! --dport )")
 _OURS = 0x70000000
 _NOTE = "add @seen4 { ip id }; add @seen6 { ip6 flowlabel }"
 # The host's own answers, such as resets, would change the connections' states.
@@ -80,7 +84,7 @@ class _Namespace:
             self._wire(hook, inside, outside)
         _run("nft", "-f", "-", text=f"flush ruleset\n{rules.pop('nft', '')}\n{_OBSERVER}")
         for program, text in rules.items():
-            _run(program, text=text)
+            _run(program, text=_BOTH_PORTS_NEGATED.sub(r"\1\2 \1", text))
         with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_NETFILTER) as netlink:
             netlink.send(struct.pack("=IHH12x", 20, _DELETE_CONNECTIONS, _REQUEST_AND_ACK))
             assert netlink.recv(100)[16:20] == bytes(4), "cannot flush the connections"
