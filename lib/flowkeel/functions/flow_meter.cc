@@ -4,6 +4,22 @@ namespace flowkeel {
 
 using ipfix::EndReason;
 
+namespace {
+
+template <class Usage>
+bool reopens(const Usage& usage, uint8_t flags) {
+  return (flags & (tcp::kSyn | tcp::kAck)) == tcp::kSyn && usage.closed();
+}
+
+// Whether what is unreported can take the packet in.
+template <class Usage>
+bool continues(const Usage& usage, size_t way, uint32_t length, uint8_t flags, uint64_t pause) {
+  const FlowMeter::Unreported& news = usage.unreported;
+  return !reopens(usage, flags) && news.bytes[way] <= UINT32_MAX - length && pause <= UINT32_MAX - news.span;
+}
+
+}  // namespace
+
 FlowMeter::FlowMeter() {
   auto report_end = [this](const auto& usage, Turnover why) {
     if (why == Turnover::kErased) report(usage, EndReason::kForced);
@@ -26,30 +42,19 @@ void FlowMeter::report(const BasicUsage<Key>& usage, EndReason reason) {
 }
 
 template <class Key>
-inline void FlowMeter::count(BasicUsage<Key>& usage, size_t way, uint32_t length, uint8_t flags,
-                             uint64_t now) {
-  Unreported& news = usage.unreported;
-  bool reopens = (flags & (tcp::kSyn | tcp::kAck)) == tcp::kSyn && usage.closed();
+void FlowMeter::count(BasicUsage<Key>& usage, size_t way, uint32_t length, uint8_t flags, uint64_t now) {
   // The clock may have been set back, or be another node's.
   uint64_t pause = now - std::min(now, usage.last);
-  if (reopens || news.bytes[way] > UINT32_MAX - length || pause > UINT32_MAX - news.span) [[unlikely]] {
-    report(usage, reopens ? EndReason::kEnded : EndReason::kActive);
-    news = {};
-    if (reopens) usage.tcp_flags = {};
+  if (!continues(usage, way, length, flags, pause)) {
+    report(usage, reopens(usage, flags) ? EndReason::kEnded : EndReason::kActive);
+    usage.unreported = {};
+    if (reopens(usage, flags)) usage.tcp_flags = {};
   }
-  if (news.empty()) {
+  if (usage.unreported.empty()) {
     usage.first = std::min(usage.first, now);
-    usage.last = now;
-  } else {
-    usage.last += pause;
-    news.span += pause;
+    usage.last = now - pause;
   }
-  usage.packets[way]++;
-  usage.bytes[way] += length;
-  usage.tcp_flags[way] |= flags;
-  news.packets[way]++;
-  news.bytes[way] += length;
-  news.tcp_flags[way] |= flags;
+  usage.add(way, length, flags, pause);
 }
 
 template <class Key>
@@ -62,6 +67,13 @@ void FlowMeter::process(Table<BasicUsage<Key>>& table, Direction direction, std:
     uint8_t flags = work.drop == Drop::kNone && flow.kind == Flow::kTcp ? flow.tcp_flags : 0;
     Key key = oriented(flow.key, direction);
     if (auto entry = table.look_up(key, work.hash)) [[likely]] {
+      uint64_t pause = moment.now - entry->last;  // huge if the clock has gone back
+      if (std::max<uint64_t>(pause, length) <= UINT16_MAX && table.timeout(entry) == moment.timeout &&
+          continues(*entry, index(direction), length, flags, pause)) [[likely]] {
+        table.advance(entry, {static_cast<uint16_t>(pause), static_cast<uint16_t>(length),
+                              direction == Direction::kReverse, flags});
+        return true;
+      }
       if (!table.partition().writable()) return true;
       count(table.soft(entry), index(direction), length, flags, moment.now);
       table.update(entry, *entry, moment.timeout);

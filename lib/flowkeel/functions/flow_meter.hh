@@ -24,8 +24,25 @@ class FlowMeter {
     }
   };
 
+  // One more packet of a flow.
+  struct Passing {
+    uint16_t pause = 0;  // milliseconds since the last
+    uint16_t length = 0;
+    bool reverse = false;
+    uint8_t tcp_flags = 0;
+
+    void describe(auto& field) {
+      field("pause", pause);
+      field("length", length);
+      field("reverse", reverse);
+      field("tcp_flags", tcp_flags);
+    }
+  };
+
   template <class Key>
   struct BasicUsage {
+    using Step = Passing;
+
     Key flow;  // inside end first
     std::array<uint64_t, 2> packets{};
     std::array<uint64_t, 2> bytes{};
@@ -40,6 +57,17 @@ class FlowMeter {
       return (tcp_flags[0] & tcp_flags[1] & tcp::kFin) != 0 ||
              ((tcp_flags[0] | tcp_flags[1]) & tcp::kRst) != 0;
     }
+    void add(size_t way, uint32_t length, uint8_t flags, uint64_t pause) {
+      last += pause;
+      if (!unreported.empty()) unreported.span += pause;
+      packets[way]++;
+      bytes[way] += length;
+      tcp_flags[way] |= flags;
+      unreported.packets[way]++;
+      unreported.bytes[way] += length;
+      unreported.tcp_flags[way] |= flags;
+    }
+    void take(const Step& step) { add(step.reverse ? 1 : 0, step.length, step.tcp_flags, step.pause); }
     void describe(auto& field) {
       field("flow", flow);
       field("packets", packets);

@@ -5,6 +5,7 @@
 #include <flowkeel/state/hash_index.hh>
 #include <flowkeel/state/partition.hh>
 #include <flowkeel/state/slot_set.hh>
+#include <flowkeel/state/step_log.hh>
 
 #include <typeinfo>
 
@@ -158,6 +159,21 @@ class Table : public Object {
     mark_changed(*entry.slot_);
   }
 
+  // For an entry that changes a little with every packet. It takes the step and stays alive, and replicas get only the
+  // step. So take() must depend on nothing but the step and the record's described members, and keep its keys.
+  template <TakesSteps Same = Record>
+  void advance(Entry entry, const typename Same::Step& step) {
+    if (!partition().writable()) [[unlikely]]
+      return;
+    Slot& slot = *entry.slot_;
+    slot.record.take(step);
+    // A snapshot spans many packets, so the whole entry is the shorter.
+    if (partition().repeatable()) return update(entry, slot.record, slot.timeout);
+    touch(entry);
+    slot.written = partition().note_write();
+    if (partition().logged() && !slot.changed) steps_.add((&slot - slots_) | kStep, step);
+  }
+
   void erase(Entry entry) { remove(*entry.slot_, Turnover::kErased); }
 
   // For the members that describe() leaves out. Nothing is logged, and they start afresh on another node.
@@ -194,7 +210,11 @@ class Table : public Object {
   }
 
  protected:
-  uint64_t schema() const override { return codec::schema<Record>(hash_text("table", capacity_)); }
+  uint64_t schema() const override {
+    uint64_t hash = codec::schema<Record>(hash_text("table", capacity_));
+    if constexpr (TakesSteps<Record>) hash = codec::schema<typename Record::Step>(hash);
+    return hash;
+  }
 
   uint32_t extent() const override { return used_.extent(); }
 
@@ -220,6 +240,7 @@ class Table : public Object {
     swept_ = 0;
     for (uint32_t at : changed_) slots_[at].changed = 0;
     changed_.clear();
+    steps_.clear();
   }
 
   size_t changes_size() const override { return size_of_changes(changed_.size()); }
@@ -237,9 +258,11 @@ class Table : public Object {
   bool apply_changes(Reader& in) override {
     for (auto count = in.get<uint32_t>(); count > 0; count--) {
       auto word = in.get<uint32_t>();
-      uint32_t at = word & ~kErased;
+      uint32_t at = word & ~(kErased | kStep);
       if (!in.ok() || at >= capacity_) return false;
-      if ((word & kErased) == 0) {
+      if ((word & kStep) != 0) {
+        if (!apply_step(at, in)) return false;
+      } else if ((word & kErased) == 0) {
         apply_slot(at, in);
       } else if (used_.contains(at)) {
         unlink(at);
@@ -286,7 +309,7 @@ class Table : public Object {
   }
 
  private:
-  static constexpr uint32_t kErased = 1U << 31;
+  static constexpr uint32_t kErased = 1U << 31, kStep = 1U << 30;
   static constexpr uint32_t kSweep = 1024;
 
   bool expired(const Slot& slot) const {
@@ -313,12 +336,15 @@ class Table : public Object {
 
   size_t changes_in(size_t bytes) const { return std::min(changed_.size(), bytes / logged_size_ + 1); }
   size_t size_of_changes(size_t count) const {
-    return count == 0 ? 0 : sizeof(uint32_t) + count * logged_size_;
+    return count + steps_.count() == 0 ? 0 : sizeof(uint32_t) + steps_.bytes().size() + count * logged_size_;
   }
 
   void write_last_changes(Writer& out, size_t count) {
     constexpr size_t kAhead = 8;
-    out.put<uint32_t>(count);
+    out.put<uint32_t>(steps_.count() + count);
+    // Steps go first, because an entry that is logged whole has taken them already.
+    out.put_bytes(steps_.bytes());
+    steps_.clear();
     size_t first = changed_.size() - count;
     for (size_t i = first; i < changed_.size(); i++) {
       if (i + kAhead < changed_.size()) __builtin_prefetch(&slots_[changed_[i + kAhead]], 1);
@@ -367,6 +393,15 @@ class Table : public Object {
     slot.record = record;
   }
 
+  bool apply_step(uint32_t at, Reader& in) {
+    if constexpr (TakesSteps<Record>) {
+      auto step = codec::read<typename Record::Step>(in);
+      // A learner may not have been sent the entry yet.
+      if (used_.contains(at)) slots_[at].record.take(step);
+    }
+    return TakesSteps<Record>;
+  }
+
   void swap_contents(Table& other) {
     std::swap(slots_, other.slots_);
     std::swap(seed_, other.seed_);
@@ -393,6 +428,7 @@ class Table : public Object {
   size_t logged_size_ = sizeof(uint32_t) + 2 * sizeof(Millis) + codec::size<Record>();
   SlotSet used_;
   std::vector<uint32_t> changed_;
+  StepLog steps_;
   std::vector<Watcher> watchers_;
   Pages pages_;
 };
