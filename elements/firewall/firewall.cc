@@ -48,12 +48,12 @@ bool Firewall::allocate(size_t part, uint32_t capacity) {
 void Firewall::receive(int port, Packet* first) {
   if (!_ethernet) [[likely]]
     return FunctionElement::receive(port, first);
-  Turn turn(*this);
   PacketList datagrams, arp;
   while (first != nullptr) {
     Packet* packet = std::exchange(first, first->next());
     firewall::Frame frame({packet->data(), packet->length()});
     if (frame.drop != Drop::kNone) {
+      Turn turn(*this);
       count_drop(frame.drop);
       packet->kill();
     } else if (frame.is_arp) {

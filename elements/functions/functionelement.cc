@@ -46,10 +46,9 @@ int FunctionElement::initialize(ErrorHandler* errh) {
   _timer.initialize(this);
   if (_state.claimed()) return 0;
   _timer.schedule_after_msec(kExpiryIntervalMs);
-  // Outside a chain nothing divides the flows, so threads take turns. One lock serves all these elements,
-  // because packets pass through them in both orders.
-  static std::recursive_mutex turns;
-  if (threaded()) _mutex = &turns;
+  // Outside a chain nothing divides the flows, so threads take turns.
+  static std::recursive_mutex common_turns;
+  if (threaded()) _mutex = _shares_tables ? &common_turns : &_turns;
   return 0;
 }
 
@@ -115,13 +114,19 @@ void FunctionElement::send_back(int port, Work& work, Bytes answer, Bytes link) 
   work.output = 1 - port;
 }
 
-inline void FunctionElement::emit(Scratch& scratch, int port, const PacketList& list) {
+inline void FunctionElement::Departures::add(uint8_t port, Packet* packet) {
+  Group* group = std::find_if(groups + 1, groups + count, [&](const Group& one) { return one.port == port; });
+  if (group == groups + count) groups[count++] = {port, nullptr, nullptr, 0};
+  (group->count++ != 0 ? group->last->next() : group->first) = packet;
+  group->last = packet;
+}
+
+void FunctionElement::depart(Scratch& scratch, Departures& departures, uint8_t port, Packet* packet) const {
   if (port < noutputs()) [[likely]]
-    return send(port, list);
+    return departures.add(port, packet);
   // A mapping has outlived the graph that had this output.
-  scratch.drops.count(Drop::kNoRoute, list.count);
-  Packet* packet = list.first;
-  for (unsigned i = 0; i < list.count; i++) std::exchange(packet, packet->next())->kill();
+  scratch.drops.count(Drop::kNoRoute);
+  packet->kill();
 }
 
 // Acts on the function's verdict. True if the packet goes on.
@@ -139,52 +144,52 @@ inline bool FunctionElement::settle(Scratch& scratch, const Work& work, Packet* 
   return true;
 }
 
-inline void FunctionElement::scatter(Scratch& scratch, size_t count) {
-  // A downstream element may push back into this one, so nothing is sent until the scratch space is free.
-  std::array<std::pair<uint8_t, Packet*>, kBatch> others;
-  size_t other_count = 0;
-  PacketList list;
-  uint8_t port = 0;
+inline void FunctionElement::scatter(Scratch& scratch, size_t count, Departures& departures) const {
+  // Most packets go the way of the first, and their list is kept in registers.
+  const uint8_t usual = scratch.work[0].output < noutputs() ? scratch.work[0].output : 0;
+  Packet* first = nullptr;
+  Packet* last = nullptr;
+  unsigned listed = 0;
   for (size_t i = 0; i < count; i++) {
     const Work& work = scratch.work[i];
     Packet* packet = scratch.packets[i];
     if (!settle(scratch, work, packet)) continue;
-    if (list.count == 0) port = work.output;
-    if (work.output == port) [[likely]] {
-      list.append(packet);
-    } else {
-      others[other_count++] = {work.output, packet};
+    if (work.output != usual) [[unlikely]] {
+      depart(scratch, departures, work.output, packet);
+      continue;
     }
+    listed++ != 0 ? last->set_next(packet) : void(first = packet);
+    last = packet;
   }
-  emit(scratch, port, list);
-
-  for (size_t i = 0; i < other_count; i++) {
-    if (others[i].second == nullptr) continue;
-    list = {};
-    for (size_t j = i; j < other_count; j++) {
-      if (others[j].first == others[i].first) list.append(std::exchange(others[j].second, nullptr));
-    }
-    emit(scratch, others[i].first, list);
-  }
+  departures.groups[0] = {usual, first, last, listed};
 }
 
-void FunctionElement::receive(int port, Packet* first) {
+Packet* FunctionElement::take_batch(int port, Packet* first, Departures& departures) {
   Turn turn(*this);
-  auto shared = _state.lock();  // already held, unless the packets come from a task or a timer
   keep_time();
   Scratch& scratch = _scratch[part()];
+  size_t count = 0;
+  first = gather(scratch, first, count);
+  if (count != 0) [[likely]] {
+    process(part(), port, {scratch.work.data(), count});
+    scatter(scratch, count, departures);
+  } else if (first != nullptr) {
+    Packet* fragment = std::exchange(first, first->next());
+    fragment->set_next(nullptr);
+    take_fragment(scratch, port, fragment, departures);
+  }
+  return first;
+}
+
+// Nothing is sent until the scratch space and the lock are free: packets may come back into this element, or pass
+// through two elements in both orders.
+void FunctionElement::receive(int port, Packet* first) {
+  auto shared = _state.lock();  // already held, unless the packets come from a task or a timer
   while (first != nullptr) {
-    size_t count = 0;
-    first = gather(scratch, first, count);
-    if (count != 0) [[likely]] {
-      process(part(), port, {scratch.work.data(), count});
-      scatter(scratch, count);
-    }
-    if (first != nullptr && count < kBatch) [[unlikely]] {
-      Packet* fragment = std::exchange(first, first->next());
-      fragment->set_next(nullptr);
-      take_fragment(scratch, port, fragment);
-    }
+    Departures departures;
+    first = take_batch(port, first, departures);
+    for (const auto& group : std::span(departures.groups, departures.count))
+      send(group.port, {group.first, group.last, group.count});
   }
 }
 

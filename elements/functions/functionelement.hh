@@ -63,6 +63,7 @@ class FunctionElement : public ListElement {
   bool _rewrites = false;
   bool _sets_destination = false;  // the annotation, which only IPv4 packets have
   bool _reassembles = false;       // process() gets whole datagrams, which are cut up again afterwards
+  bool _shares_tables = false;     // with other elements, so that they need one lock between them
 
  private:
   struct alignas(64) Scratch {
@@ -71,15 +72,31 @@ class FunctionElement : public ListElement {
     DropCounters drops;
   };
 
+  // A batch's packets, by output. The first group is scatter()'s own.
+  struct Departures {
+    struct Group {
+      uint8_t port;
+      Packet* first;
+      Packet* last;
+      unsigned count;
+    };
+
+    Departures() { groups[0] = {}; }
+    void add(uint8_t port, Packet* packet);
+
+    Group groups[kBatch + 1];
+    size_t count = 1;
+  };
+
   size_t part() const { return _scratch.size() == 1 ? 0 : current_shard; }
   Packet* gather(Scratch& scratch, Packet* next, size_t& count) const;
   bool settle(Scratch& scratch, const Work& work, Packet* packet) const;
-  void scatter(Scratch& scratch, size_t count);
-  void emit(Scratch& scratch, int port, const PacketList& list);
+  void scatter(Scratch& scratch, size_t count, Departures& departures) const;
+  void depart(Scratch& scratch, Departures& departures, uint8_t port, Packet* packet) const;
+  Packet* take_batch(int port, Packet* first, Departures& departures);
   std::string drops() const { return all_drops().report(); }
 
-  void take_fragment(Scratch& scratch, int port, Packet* fragment);
-  void emit_in_pieces(Scratch& scratch, int port, Packet* packet, size_t largest);
+  void take_fragment(Scratch& scratch, int port, Packet* fragment, Departures& departures);
   void expire_fragments();
 
   void add_flow_handlers();
@@ -91,6 +108,7 @@ class FunctionElement : public ListElement {
   std::unique_ptr<flows::Browser> _browser;
   std::optional<flows::Browser::Step> _last_deletion = flows::Browser::Step{};
   Timer _timer;
+  std::recursive_mutex _turns;
   std::vector<Scratch> _scratch;                   // one for each part
   std::map<int, edge::Reassembler> _reassemblers;  // by input, from its first fragment
 };

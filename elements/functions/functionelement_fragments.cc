@@ -35,7 +35,7 @@ void FunctionElement::expire_fragments() {
   for (auto& [port, reassembler] : _reassemblers) reassembler.expire(fragment_clock());
 }
 
-void FunctionElement::take_fragment(Scratch& scratch, int port, Packet* fragment) {
+void FunctionElement::take_fragment(Scratch& scratch, int port, Packet* fragment, Departures& departures) {
   Bytes bytes = ip_bytes(fragment);
   std::optional<edge::Reassembler::Whole> whole;
   // A replay would lack the pieces that came before its snapshot. And a fragment has no port to choose a shard by,
@@ -58,22 +58,19 @@ void FunctionElement::take_fragment(Scratch& scratch, int port, Packet* fragment
   work.size = whole->bytes.size();
   process(part(), port, {&work, 1});
   packet = scratch.packets[0];
-  if (settle(scratch, work, packet)) emit_in_pieces(scratch, work.output, packet, whole->largest_fragment);
-}
+  if (!settle(scratch, work, packet)) return;
 
-void FunctionElement::emit_in_pieces(Scratch& scratch, int port, Packet* packet, size_t largest) {
-  Bytes bytes = ip_bytes(packet);
   // The function may have put an answer of its own in the datagram's place.
+  bytes = ip_bytes(packet);
   std::vector<edge::Datagram> pieces;
-  if (bytes.size() > largest && edge::may_fragment(bytes)) pieces = edge::fragments(bytes, largest);
-  if (pieces.empty()) return emit(scratch, port, {packet, packet, 1});
-  PacketList list;
+  if (bytes.size() > whole->largest_fragment && edge::may_fragment(bytes))
+    pieces = edge::fragments(bytes, whole->largest_fragment);
+  if (pieces.empty()) return depart(scratch, departures, work.output, packet);
   for (const edge::Datagram& piece : pieces) {
     Packet* copy = repack(packet, bytes.data(), piece);
-    copy != nullptr ? list.append(copy) : scratch.drops.count(Drop::kNoMemory);
+    copy != nullptr ? depart(scratch, departures, work.output, copy) : scratch.drops.count(Drop::kNoMemory);
   }
   packet->kill();
-  emit(scratch, port, list);
 }
 
 }  // namespace flowkeel

@@ -7,6 +7,8 @@ namespace flowkeel {
 
 class HelperElement : public FunctionElement {
  public:
+  HelperElement() { _shares_tables = true; }
+
   const char* flow_code() const override { return COMPLETE_FLOW; }
   int configure_phase() const override { return kHelperPhase; }
   int initialize(ErrorHandler* errh) override {

@@ -20,7 +20,7 @@ RewriterElement::RewriterElement(Rewriter::Kind kind) {
   _core.limit = &_limit;
   _core.timeouts.tcp = 24 * 3600'000;
   _core.timeouts.tcp_opening = _core.timeouts.icmp = 300'000;
-  _rewrites = _sets_destination = true;
+  _rewrites = _sets_destination = _shares_tables = true;
 }
 
 void* RewriterElement::cast(const char* name) {

@@ -184,7 +184,6 @@ void LoadBalancer::tick() {
   edge::Datagram packets;
   for (const edge::Datagram& packet : _prober.tick(Timestamp::now_steady().msecval()))
     packets.insert(packets.end(), packet.begin(), packet.end());
-  Turn turn(*this);
   if (!packets.empty() && !_state.perform(*this, packets)) _prober.forget();
 }
 
