@@ -5,6 +5,7 @@
 
 #include "driver/runtime/port_codes.hh"
 #include "driver/runtime/registry.hh"
+#include "driver/runtime/router_thread.hh"
 
 namespace flowkeel::driver {
 namespace {
@@ -54,6 +55,14 @@ String read_list(Element* root, void*) {
   return text.take_string();
 }
 
+String read_busy_time(Element* root, void*) {
+  const Master::Exclusive paused(root->master());
+  StringAccum text;
+  for (int id = 0; id < root->master()->nthreads(); ++id)
+    text << root->master()->thread(id)->busy_time() << '\n';
+  return text.take_string();
+}
+
 }  // namespace
 
 void add_element_handlers(Element* element) {
@@ -80,6 +89,7 @@ void add_global_handlers(Element* root) {
   root->add_read_handler("requirements",
                          [](Element* e, void*) { return one_per_line(e->router()->graph().packages); });
   root->add_read_handler("handlers", read_handlers);
+  root->add_read_handler("busy_time", read_busy_time);
   root->add_write_handler("stop", [](const String&, Element* e, void*, ErrorHandler*) {
     e->router()->please_stop_driver();
     return 0;

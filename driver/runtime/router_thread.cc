@@ -32,7 +32,8 @@ void RouterThread::run() {
 
   // Scripts start from timers, and should get to act before the first packet.
   run_timers(driver_clock::refresh());
-  Timestamp next_poll;
+  Timestamp next_poll, round_began;
+  bool worked = false;
   while (!_master->stopping() && !_master->recalled()) {
     if (unlikely(_pause_wanted.load(std::memory_order_relaxed))) {
       _working.unlock();
@@ -41,17 +42,21 @@ void RouterThread::run() {
     }
 
     const bool busy = has_scheduled_task();
+    if (worked && !busy) _busy_time += driver_clock::refresh() - round_began;
     if (unlikely(simulated))
       pass_simulated_time(busy);
     else if (!busy)
       sleep();
     const Timestamp now = driver_clock::refresh();
+    if (worked && busy) _busy_time += now - round_began;
+    round_began = now;
     if (busy && now >= next_poll) poll();
     if (!busy || now >= next_poll) next_poll = now + poll_interval;
 
     // Timers come last and go by the time at the start. So after a stall, a timeout is judged only once the
     // devices have had a turn to deliver what arrived meanwhile.
-    if (!run_tasks() && busy) relax();
+    worked = run_tasks();
+    if (!worked && busy) relax();
     if (_timers.next_expiry() <= now) run_timers(now);
   }
 

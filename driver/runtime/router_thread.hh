@@ -34,6 +34,9 @@ class RouterThread {
   Work suspend(const Router* router);
   void resume(const Work& work);
 
+  /// The time in rounds in which a task had work. Under a Master::Exclusive.
+  Timestamp busy_time() const { return _busy_time; }
+
   flowkeel::driver::TimerHeap& timers() { return _timers; }
   flowkeel::driver::Selector& selector() { return _selector; }
 
@@ -58,6 +61,7 @@ class RouterThread {
   flowkeel::driver::TimerHeap _timers;
   flowkeel::driver::Selector _selector;
   unsigned _busy_rounds = 0;
+  Timestamp _busy_time;
 
   /// Held while this thread may be inside an element.
   std::mutex _working;
