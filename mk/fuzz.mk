@@ -3,11 +3,11 @@ FUZZ_CXX ?= clang++-16
 FUZZ_SECONDS ?= 120
 FUZZ_PACKAGES := clang-16 libclang-rt-16-dev
 FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -fno-sanitize=vptr \
-  -ffunction-sections -fdata-sections
+  -D__SANITIZE_ADDRESS__ -ffunction-sections -fdata-sections
 # The parts of the API that need a router or DPDK are never called, so they are dropped or left unresolved.
 FUZZ_LINK := -no-pie -Wl,--gc-sections,-z,start-stop-gc,--unresolved-symbols=ignore-all
 
-FUZZERS := graph summary packets
+FUZZERS := graph summary packets fabric router
 
 .PHONY: fuzz $(FUZZERS:%=fuzz-%) fuzz-tools
 fuzz: $(FUZZERS:%=fuzz-%)
@@ -24,6 +24,11 @@ $(BUILD)/fuzz/graph: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/graph driver/
 $(BUILD)/fuzz/summary: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/summary driver/summary driver/api)
 $(BUILD)/fuzz/packets: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/packets \
   $(filter-out %/annotated %/chain %/control %/rollback,$(call folders,lib)))
+$(BUILD)/fuzz/fabric: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/fabric \
+  $(addprefix lib/flowkeel/,chain rollback functions ipfix net state))
+$(BUILD)/fuzz/router: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/router $(addprefix lib/flowkeel/,edge net state) \
+  $(addprefix driver/,api dumps ethernet io ip language runtime standard summary))
+$(BUILD)/fuzz/obj/driver/runtime.o: FUZZ_FLAGS += -Dmain=driver_main
 $(FUZZERS:%=$(BUILD)/fuzz/%):
 	@echo "  LINK $@"
 	@$(FUZZ_CXX) $(FUZZ_FLAGS) $(FUZZ_LINK) $^ -lgtest -lfmt -lcrypto -lxxhash -o $@
@@ -31,6 +36,6 @@ $(FUZZERS:%=$(BUILD)/fuzz/%):
 $(FUZZERS:%=fuzz-%): fuzz-%: $(BUILD)/fuzz/%
 	@mkdir -p $<-corpus
 	@find tests/fuzz/$* -name 'seed*.txt' -exec cp {} $<-corpus ';'
-	$< $<-corpus -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=20 -close_fd_mask=2 -artifact_prefix=$<-
+	$< $<-corpus -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -len_control=20 -timeout=20 -close_fd_mask=2 -artifact_prefix=$<-
 
 -include $(shell find $(BUILD)/fuzz/obj -name '*.d' 2>/dev/null)

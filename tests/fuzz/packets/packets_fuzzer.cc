@@ -5,6 +5,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace flowkeel::test;
   GTEST_FLAG_SET(break_on_failure, true);
   Script script(data, size);
-  script.PickValueInArray({fuzz_function, fuzz_gateway, fuzz_sealing})(script);
+  script.PickValueInArray({fuzz_function, fuzz_ftp, fuzz_gateway, fuzz_sealing})(script);
   return 0;
 }

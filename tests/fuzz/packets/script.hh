@@ -80,6 +80,7 @@ inline Buffer next_packet(Script& script) {
 inline Direction next_direction(Script& script) { return script.ConsumeBool() ? kIn : kOut; }
 
 void fuzz_function(Script& script);
+void fuzz_ftp(Script& script);
 void fuzz_gateway(Script& script);
 void fuzz_sealing(Script& script);
 
