@@ -8,7 +8,7 @@ BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev lib
   clang-16 llvm-16-dev libclang-16-dev $(if $(filter x86_64,$(shell uname -m)),libipsec-mb-dev)
 CHECK_PACKAGES := iptables clang-format-16 clang-tidy-16 llvm-16-tools libclang-rt-16-dev curl iperf3 iputils-ping traceroute iputils-tracepath \
   tshark openssl graphviz patch chromium chromium-driver wireguard-tools wireguard-go
-BENCH_PACKAGES := conntrackd keepalived
+BENCH_PACKAGES := conntrackd keepalived iperf3
 
 # Debian starts a daemon when it installs one. Tests and benchmarks run their own, so one that this installs is stopped.
 install-daemon = PATH=$$PATH:/usr/sbin command -v $(2) >/dev/null || { tools/install-packages $(1) && { \

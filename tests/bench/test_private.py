@@ -27,7 +27,7 @@ def test_a_lap_that_loses_packets_voids_the_run(context):
     graph = (
         "FromDump(in.pcap) -> it :: Stopwatch -> [1]it[1] -> IPFilter(deny dst port 3, allow all) -> [2]it"
     )
-    with Router.start(context, "router", dpdk.cores(1)[0], [], graph) as router:
+    with Router.start(context, "router", dpdk.cores(1), [], graph) as router:
         wait_until(lambda: router.read("it.stored") == "4", "the capture")
         assert len(stopwatch.laps(router, "it", 3)) == 2
         with pytest.raises(FlowkeelError, match="only 75 of 100"):

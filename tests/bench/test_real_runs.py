@@ -37,7 +37,7 @@ def test_a_broken_graph_is_an_error_that_names_its_line(context, tmp_path):
 @pytest.mark.parametrize("with_replica", [True, False])
 def test_only_a_protected_monitor_logs(context, with_replica):
     packets = capture(context.scratch, 100)
-    with start_chain(context, "Monitor", packets, endless=True, protected=not with_replica) as chain:
+    with start_chain(context, ["Monitor"], packets, endless=True, protected=not with_replica) as chain:
         counts = protected.run(chain, 100, protected=with_replica)
     assert counts.delivered > 0
     assert (counts.log_bytes > 0) == with_replica
@@ -46,9 +46,10 @@ def test_only_a_protected_monitor_logs(context, with_replica):
 @two_cores
 def test_missing_flows_void_a_run(context):
     small = f"NAT(ADDRESS {POOL[0]}, CAPACITY 60)"
-    with start_chain(context, small, capture(context.scratch, 100), endless=True, protected=True) as chain:
+    with start_chain(context, [small], capture(context.scratch, 100), endless=True, protected=True) as chain:
         chain.head.write("source.active", "true")
         wait_until(lambda: chain.holds(60), "a full table")
+        chain.head.write("source.active", "false")
         with pytest.raises(FlowkeelError, match="holds 60 of 100 flows"):
             chain.verify(100)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flowkeel.bench.classbench import Filter
+from flowkeel.bench.runs import CannotRunError
 
 
 @dataclass(frozen=True)
@@ -21,3 +22,14 @@ class Context:
     classbench: Sequence[Filter] = ()
     observe: float = 10
     """Seconds for which to watch each profile for false alarms."""
+    click: Path | None = None
+
+    def need_fastclick(self) -> Path:
+        if self.fastclick is None:
+            raise CannotRunError("name an installed FastClick with --fastclick")
+        return self.fastclick
+
+    def need_click(self) -> Path:
+        if self.click is None:
+            raise CannotRunError("name an installed Click with --click")
+        return self.click

@@ -1,4 +1,4 @@
-"""Starts a Click driver on one core, with DPDK's virtual devices. It needs no huge pages, NIC or root."""
+"""Starts a Click driver on chosen cores, with DPDK's virtual devices. It needs no huge pages, NIC or root."""
 
 import os
 import subprocess
@@ -11,6 +11,8 @@ from flowkeel.bench.runs import CannotRunError
 from flowkeel.errors import FlowkeelError
 from flowkeel.programs import find_program
 
+_PATIENCE = 120
+
 
 def cores(count: int) -> list[int]:
     """The first cores that this process may use, so `taskset` chooses them."""
@@ -20,9 +22,9 @@ def cores(count: int) -> list[int]:
     return allowed[:count]
 
 
-def replay(capture: Path, *, endless: bool) -> str:
+def replay(capture: Path, *, endless: bool, port: int = 0) -> str:
     """A port that receives a capture from the driver's directory. An endless one replays it from memory."""
-    return f"net_pcap0,rx_pcap={capture.name},infinite_rx={int(endless)}"
+    return f"net_pcap{port},rx_pcap={capture.name},infinite_rx={int(endless)}"
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,29 @@ class Driver:
         own = [line for line in lines if line and not line.startswith("EAL: ")] or lines
         return FlowkeelError(f"{self.name} {what}: {' / '.join(own[-4:]) or 'it gave no reason'}")
 
+    def output(self) -> str:
+        """Waits for a graph that stops by itself."""
+        try:
+            printed = self.process.communicate(timeout=_PATIENCE)[0]
+        except subprocess.TimeoutExpired:
+            raise self.failure(f"did not stop within {_PATIENCE} s") from None
+        if self.process.returncode != 0:
+            raise self.failure(f"ended with status {self.process.returncode}")
+        return printed
+
 
 @contextmanager
 def start(
-    name: str, program: Path, directory: Path, core: int, devices: Sequence[str], arguments: Sequence[str]
+    name: str,
+    program: Path,
+    directory: Path,
+    on: Sequence[int],
+    devices: Sequence[str],
+    arguments: Sequence[str],
 ) -> Iterator[Driver]:
-    eal = ["--no-huge", "-m", "2048", "--no-pci", "--no-telemetry", "--no-shconf", "-l", str(core)]
-    eal += [f"--vdev={device}" for device in devices]
+    """It gets a thread `on` each of those cores."""
+    eal = ["--no-huge", "-m", "2048", "--no-pci", "--no-telemetry", "--no-shconf"]
+    eal += ["-l", ",".join(map(str, on)), *(f"--vdev={device}" for device in devices)]
     # A polling driver must not outlive the benchmark, even one that is killed.
     guard = [find_program("setpriv"), "--pdeathsig", "KILL"]
     log = directory / f"{name}.log"

@@ -9,6 +9,10 @@ INSIDE = IPv4Network("198.18.0.0/18")
 SERVERS = IPv4Network("198.19.64.0/20")
 POOL = tuple(IPv4Address("198.19.0.1") + number for number in range(32))
 """Public addresses with enough ports for a million flows."""
+POOL_NAT = ", ".join(f"ADDRESS {address}" for address in POOL)
+"""The pool as NAT's arguments."""
+POOL_PATTERNS = ", ".join(f"{address} 1024-65535 - - 0 0" for address in POOL)
+"""The same for a RoundRobinIPMapper."""
 DISCARD_PORT = 9
 
 FEWEST_FRAMES = 20_000
@@ -41,10 +45,16 @@ def datagram(flow: int, server: int | None = None) -> bytes:
     )
 
 
-def capture(directory: Path, flows: int) -> Path:
+def capture(directory: Path, flows: int, first: int = 0) -> Path:
     """A pcap file of whole rounds through the flows. It is written once for each directory."""
-    path = directory / f"flows-{flows}.pcap"
+    path = directory / f"flows-{first}-{flows}.pcap"
     if not path.exists():
-        one_round = b"".join(_RECORD_HEADER + datagram(flow) for flow in range(flows))
+        one_round = b"".join(_RECORD_HEADER + datagram(flow) for flow in range(first, first + flows))
         path.write_bytes(_FILE_HEADER + one_round * -(-FEWEST_FRAMES // flows))
     return path
+
+
+def mbufs_for(path: Path) -> int:
+    """A pool that holds a whole capture, and what is in flight. DPDK wants one less than a power of two."""
+    frames = path.stat().st_size // (len(_RECORD_HEADER) + _DATAGRAM.size)
+    return max(131_072, 1 << (frames + 16_384).bit_length()) - 1

@@ -31,9 +31,9 @@ def start(context: Context, ends: Sequence[End]) -> Iterator[list[Router]]:
         ):
             # memif wants a path that is both absolute and short.
             memif = f"net_memif0,role={role},socket=/proc/self/cwd/{_SOCKET},socket-abstract=no"
-            graph = end.graph(name=end.name, **_address(number))
+            graph = end.graph(name=end.name, **address(number))
             routers.append(
-                stack.enter_context(Router.start(context, end.name, core, [*end.devices, memif], graph))
+                stack.enter_context(Router.start(context, end.name, [core], [*end.devices, memif], graph))
             )
         yield routers
 
@@ -41,10 +41,10 @@ def start(context: Context, ends: Sequence[End]) -> Iterator[list[Router]]:
 def describe(routers: Sequence[Router], node: str = "node") -> tuple[layout.Router, ...]:
     """For a layout: the first of the two routers, or both in order."""
     return tuple(
-        layout.Router(name=router.name, incarnation=router.status(node)["incarnation"], **_address(number))
+        layout.Router(name=router.name, incarnation=router.status(node)["incarnation"], **address(number))
         for number, router in enumerate(routers)
     )
 
 
-def _address(number: int) -> dict[str, str]:
+def address(number: int) -> dict[str, str]:
     return {"ether": f"02:00:00:00:03:0{number + 1}", "ip": f"198.19.254.{number + 1}"}

@@ -5,7 +5,7 @@ from functools import partial
 from operator import itemgetter
 
 from flowkeel.bench.context import Context
-from flowkeel.bench.flows import POOL, capture
+from flowkeel.bench.flows import POOL_NAT, capture
 from flowkeel.bench.memif_chain import start_chain
 from flowkeel.bench.results import Result, Target
 from flowkeel.bench.router import wait_until
@@ -39,12 +39,13 @@ def run(context: Context, flows: int) -> dict[str, float]:
 
 
 def _resident_bytes(context: Context, flows: int) -> dict[str, int]:
-    nat = f"NAT({', '.join(f'ADDRESS {address}' for address in POOL)}, CAPACITY {flows})"
-    with start_chain(context, nat, capture(context.scratch, flows), endless=False, protected=True) as chain:
+    nat = f"NAT({POOL_NAT}, CAPACITY {flows})"
+    with start_chain(context, [nat], capture(context.scratch, flows), endless=False, protected=True) as chain:
         while (offered := int(chain.head.read("offered.count"))) < flows:
             goal = min(offered + _STEP, flows)
             chain.head.write("offered.count_call", f"{goal} source.active false")
             chain.head.write("source.active", "true")
             wait_until(partial(chain.holds, goal), f"every copy to hold {goal} flows")
+        chain.head.write("source.active", "false")
         chain.verify(flows)
         return {router.name: router.resident_bytes() for router in chain.routers}

@@ -184,7 +184,7 @@ class _Bench:
 
     @contextmanager
     def _router(self, graph: str, watches: Sequence[str], stored: int) -> Iterator[Router]:
-        with Router.start(self._context, "private", dpdk.cores(1)[0], [], graph) as router:
+        with Router.start(self._context, "private", dpdk.cores(1), [], graph) as router:
             wait_until(
                 lambda: all(int(router.read(f"{w}.stored")) == stored for w in watches), "the captures"
             )

@@ -9,8 +9,9 @@ from operator import attrgetter, itemgetter
 
 from flowkeel.bench.context import Context
 from flowkeel.bench.flows import POOL
+from flowkeel.bench.generator import Trip
 from flowkeel.bench.results import Figure, Result, Target
-from flowkeel.bench.round_trip import NO_SNAPSHOTS, Path, Trip, Way, start_path
+from flowkeel.bench.round_trip import NO_SNAPSHOTS, Path, Way, start_path
 from flowkeel.bench.runs import Contender, alternate
 from flowkeel.errors import FlowkeelError
 

@@ -8,12 +8,12 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from flowkeel.bench import memif
+from flowkeel.bench import generator, memif
 from flowkeel.bench.context import Context
+from flowkeel.bench.generator import Trip
 from flowkeel.bench.router import Router, wait_until
 from flowkeel.control import layout
 from flowkeel.errors import FlowkeelError
@@ -67,19 +67,6 @@ Idle -> [1]for_wire[1] -> Discard;
 """
 
 
-@dataclass(frozen=True)
-class Trip:
-    """What the generator saw."""
-
-    packets: int
-    seconds: float
-    median_us: float
-    p99_us: float
-
-    def mpps(self) -> float:
-        return self.packets / self.seconds / 1e6
-
-
 class Path:
     def __init__(self, logger: Router, master: Router) -> None:
         self.logger, self.master = logger, master
@@ -110,20 +97,10 @@ class Path:
         return dict(master["recovery"])
 
     def send(self, way: Way, count: int, rate: float = 0, expected: float = 0) -> Trip:
-        """A `rate` of 0 is the most that the path carries. Raises if a packet is lost."""
-        self.logger.write(f"{way}_load.start", f"{round(rate)} {count}")
-        # Asking takes one of the two cores, so it waits until the run should be over.
-        time.sleep(count / rate if rate else expected)
-        before, moved_at = "", time.monotonic()
-        while True:
-            time.sleep(0.05)
-            sent, received, *figures = self.logger.read(f"{way}_load.result").split()
-            if int(received) == count:
-                return Trip(count, *map(float, figures))
-            if received != before:
-                before, moved_at = received, time.monotonic()
-            elif time.monotonic() > moved_at + 2:
-                raise FlowkeelError(f"{int(sent) - int(received)} of {sent} packets were lost ({way})")
+        try:
+            return generator.send(self.logger, f"{way}_load", count, rate, expected)
+        except FlowkeelError as error:
+            raise FlowkeelError(f"{error.message} ({way})") from None
 
     def _appoint(self, interval_ms: int) -> None:
         self._epoch += 1

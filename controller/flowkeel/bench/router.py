@@ -36,13 +36,13 @@ class Router:
     @classmethod
     @contextmanager
     def start(
-        cls, context: Context, name: str, core: int, devices: Sequence[str], graph: str
+        cls, context: Context, name: str, on: Sequence[int], devices: Sequence[str], graph: str
     ) -> Iterator["Router"]:
         socket = context.scratch / f"{name}.sock"
         socket.unlink(missing_ok=True)
         arguments = ["-u", socket.name, "-e", graph]
         with (
-            dpdk.start(name, context.driver, context.scratch, core, devices, arguments) as driver,
+            dpdk.start(name, context.driver, context.scratch, on, devices, arguments) as driver,
             asyncio.Runner() as runner,
         ):
             router = cls(driver, runner)

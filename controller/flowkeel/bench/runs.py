@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from flowkeel.bench.results import Figure
 from flowkeel.errors import FlowkeelError
@@ -40,7 +40,7 @@ class Contender(Generic[Outcome]):
         return Figure(label, unit, [value(outcome) for outcome in self.outcomes], self.skipped, self.error)
 
 
-def alternate(runs: int, say: Callable[[str], None], *contenders: Contender[Outcome]) -> None:
+def alternate(runs: int, say: Callable[[str], None], *contenders: Contender[Any]) -> None:
     for number in range(1, runs + 1):
         for contender in contenders:
             if contender.skipped or contender.error:

@@ -3,7 +3,23 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-from flowkeel.bench import controller, failover, memory, nat, paging, private, protected, rollback, rules
+from flowkeel.bench import (
+    chain,
+    controller,
+    failover,
+    latency,
+    live,
+    memory,
+    nat,
+    new_flows,
+    paging,
+    private,
+    protected,
+    rollback,
+    rules,
+    scale,
+    threads,
+)
 from flowkeel.bench.context import Context
 from flowkeel.bench.hardware import Hardware
 from flowkeel.bench.report import Report
@@ -12,7 +28,13 @@ from flowkeel.errors import InputError
 
 MEASURES: dict[str, Callable[[Context], Iterable[Result]]] = {
     "nat": nat.measure,
+    "scale": scale.measure,
+    "new-flows": new_flows.measure,
     "protected": protected.measure,
+    "chain": chain.measure,
+    "latency": latency.measure,
+    "threads": threads.measure,
+    "live": live.measure,
     "rollback": rollback.measure,
     "memory": memory.measure,
     "rules": rules.measure,
