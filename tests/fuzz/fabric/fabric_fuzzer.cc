@@ -104,7 +104,8 @@ void converse(Script& script) {
       wire.pop_front();
     }
   }
-  deliver(false);
+  // A host always has a shard work on what it has been given.
+  for (auto& server : servers) server.work(now);
 }
 
 }  // namespace
