@@ -54,6 +54,10 @@ rule-sets: all
 controller-kills: all
 	EVERY_STEP=1 $(VENV)/bin/pytest --capture=no tests/failover/test_controller_kills.py
 
+.PHONY: soak
+soak: all
+	SOAK_MINUTES=$${SOAK_MINUTES:-30} SOAK_SEED=$${SOAK_SEED:-$$$$} $(VENV)/bin/pytest --capture=no tests/failover/test_soak.py
+
 .PHONY: check-packages
 check-packages: all
 	@tools/install-packages git systemd
