@@ -199,6 +199,8 @@ void MasterShard::execute(const Record& record, Bytes argument) {
                    batch_);
     batch_.clear();
   }
+  // Only a forged record takes input and is about something else.
+  for (; !batch_.empty(); batch_.pop_back()) post_.host.free_packet(batch_.back());
 
   set_mode(Partition::Mode::kDormant);
   state_.end_transaction();

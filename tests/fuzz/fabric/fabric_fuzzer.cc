@@ -1,6 +1,6 @@
-// Two nodes talk while their frames are changed and given a new check value, as anyone on a fabric with no key could.
-// That may ruin their state, but they must stay within their memory, leak no packet, and not hang.
-#include "tests/fuzz/fabric/server.hh"
+// Two nodes talk while their frames are forged. That may ruin their state, but they must stay within their memory,
+// leak no packet, and not hang.
+#include "tests/support/fabric_rig.hh"
 
 #include <fuzzer/FuzzedDataProvider.h>
 
@@ -10,15 +10,13 @@ namespace {
 using Script = FuzzedDataProvider;
 
 void forge(Script& script, Buffer& frame) {
-  constexpr size_t kPayload = ether::kSize + ip::kSize + udp::kSize;
   using chain::Framing;
   for (int edits = script.ConsumeIntegralInRange(1, 4); edits > 0; edits--) {
     const size_t from = script.ConsumeIntegralInRange(0, 15) == 15 ? 0 : Framing::kBefore;
     uint8_t& byte = frame[script.ConsumeIntegralInRange(from, frame.size() - Framing::kAfter - 1)];
     byte += script.ConsumeIntegral<uint8_t>();
   }
-  const size_t end = frame.size() - Framing::kAfter;
-  store(&frame[end], hash_bytes(Bytes(frame).first(end).subspan(kPayload)));
+  reseal(frame);
 }
 
 // Each epoch admits a learner, or fails over, or moves the head by plan.
@@ -105,7 +103,10 @@ void converse(Script& script) {
     }
   }
   // A host always has a shard work on what it has been given.
-  for (auto& server : servers) server.work(now);
+  for (auto& server : servers) {
+    server.work(now);
+    if (server.leaked() != 0) std::abort();
+  }
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <flowkeel/rollback/node.hh>
 
 #include <deque>
+#include <map>
 
 namespace flowkeel::test {
 
@@ -15,6 +16,12 @@ using Wire = std::deque<Buffer>;
 
 inline chain::Layout::Node member(uint8_t number) {
   return {{static_cast<char>('a' + number)}, number + 1U, {{2, 0, 0, 0, 0, number}, {number + 1U}}};
+}
+
+// Gives a changed frame its check value, as anyone on a fabric with no key could.
+inline void reseal(Buffer& frame) {
+  const size_t end = frame.size() - chain::Framing::kAfter;
+  store(&frame[end], hash_bytes(Bytes(frame).first(end).subspan(ether::kSize + ip::kSize + udp::kSize)));
 }
 
 template <class Node>
@@ -51,6 +58,15 @@ class Server {
       shard.admitted() && now >= shard.deadline(now) ? shard.tick(now) : shard.work(now);
     }
     node->coordinate(now);
+  }
+
+  // Ends the node, and counts the packets that it lost track of. A replay may be in the middle of a batch.
+  size_t leaked() {
+    if constexpr (kRollback) {
+      if (node->master().recovering()) return 0;
+    }
+    node.reset();
+    return packets_.size();
   }
 
  private:
@@ -92,10 +108,14 @@ class Server {
       for (const chain::Packet& packet : packets) free_packet(packet);
     }
     std::optional<chain::Packet> make_packet(Bytes bytes) override {
-      auto* buffer = new Buffer(bytes.begin(), bytes.end());
+      auto owner = std::make_unique<Buffer>(bytes.begin(), bytes.end());
+      Buffer* buffer = owner.get();
+      server.packets_[buffer] = std::move(owner);
       return chain::Packet{buffer, buffer->data(), static_cast<uint32_t>(buffer->size()), 0};
     }
-    void free_packet(const chain::Packet& packet) override { delete static_cast<Buffer*>(packet.handle); }
+    void free_packet(const chain::Packet& packet) override {
+      if (server.packets_.erase(packet.handle) == 0) std::abort();
+    }
     void send_frame(Bytes frame) override { wire.emplace_back(frame.begin(), frame.end()); }
     void report(const chain::Event&) override {}
     void finish(chain::Micros) override {}
@@ -108,6 +128,7 @@ class Server {
     FlowMeter meter;
   };
 
+  std::map<void*, std::unique_ptr<Buffer>> packets_;
   Counter all_;
   std::deque<Part> parts_;
 
