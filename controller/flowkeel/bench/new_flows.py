@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flowkeel.bench import nat
 from flowkeel.bench.context import Context
-from flowkeel.bench.flows import POOL_NAT, POOL_PATTERNS, capture, mbufs_for
+from flowkeel.bench.flows import POOL, POOL_NAT, capture, mbufs_for
 from flowkeel.bench.hardware import cycles
 from flowkeel.bench.memif_chain import start_chain
 from flowkeel.bench.results import Result, Target
@@ -21,14 +21,13 @@ FLOWS = 240_000
 """A whole number of bursts."""
 TARGET = Target("ratio", ">=", 1.5)
 
+# IPRewriter uses a port again for each server, so one address is enough.
 _UNPROTECTED = """
 DPDKInfo({mbufs});
-pool :: RoundRobinIPMapper({patterns});
-source :: FromDPDKDevice(0, PROMISC false, ACTIVE false) -> Counter(COUNT_CALL {flows} source.active false)
-  -> Strip(14) -> CheckIPHeader(CHECKSUM true) -> nat :: IPRewriter(pool) -> delivered :: AverageCounter
-  -> Discard;
-DriverManager(wait 0.2, write source.active true, wait 1.5,
-              print $(delivered.rate), print $(delivered.count), print $(nat.table_size), stop);
+FromDPDKDevice(0, PROMISC false) -> gate :: Switch(0) -> Counter(COUNT_CALL {flows} gate.switch -1)
+  -> Strip(14) -> CheckIPHeader(CHECKSUM true) -> nat :: IPRewriter(pattern {address} 1024-65535 - - 0 0)
+  -> delivered :: AverageCounter -> Discard;
+DriverManager(wait 1.5, print $(delivered.rate), print $(delivered.count), print $(nat.table_size), stop);
 """
 
 
@@ -79,7 +78,7 @@ def run_protected(context: Context, flows: int) -> Opened:
 
 def run_unprotected(context: Context, program: Path, flows: int) -> Opened:
     mbufs = mbufs_for(capture(context.scratch, flows))
-    graph = _UNPROTECTED.format(mbufs=mbufs, patterns=POOL_PATTERNS, flows=flows)
+    graph = _UNPROTECTED.format(mbufs=mbufs, address=POOL[0], flows=flows)
     numbers = nat.run_graph(context, program, flows, ["-e", graph])[-3:]
     if numbers[1:] != [flows, flows]:
         raise FlowkeelError(f"expected a packet and a mapping for each of {flows} flows, not {numbers[1:]}")
