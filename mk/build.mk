@@ -9,6 +9,8 @@ LIBRARY := $(BUILD)/lib/libflowkeel.so
 DRIVER := $(BUILD)/bin/flowkeel-click
 
 BASE_FLAGS := -std=c++20 -Wall -Wextra -Wno-subobject-linkage -pthread -I. -Ilib -DFLOWKEEL_VERSION='"$(VERSION)"'
+# Joining two loads of what was just stored as two words stalls the processor, and keys are passed that way.
+BASE_FLAGS += -fno-tree-slp-vectorize
 CLICK_FLAGS := -Idriver/include
 DPDK_FLAGS := $(patsubst -I%,-isystem %,$(shell $(or $(PKG_CONFIG),true) --cflags libdpdk))
 DPDK_LIBS := $(shell $(or $(PKG_CONFIG),true) --libs libdpdk)

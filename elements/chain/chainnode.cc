@@ -68,8 +68,9 @@ void ChainNode::cleanup(CleanupStage stage) {
 
 void ChainNode::receive(int port, Packet* first) {
   if (port < kFirstFunction || running.element != this) return steer(port, first);
-  for (; first != nullptr; first = first->next())
-    collect(current_shard, port, first, read_stamp(first, running.transaction));
+  auto& outbox = _node->shard(current_shard).outbox((port - kFirstFunction) / 2, direction_of(port));
+  for (const uint32_t transaction = running.transaction; first != nullptr; first = first->next())
+    chain::append(outbox, borrow(first, read_stamp(first, transaction)));
 }
 
 void ChainNode::collect(size_t shard, int port, Packet* packet, Stamp stamp) {

@@ -22,13 +22,6 @@ uint64_t flow_hash(const Packet& packet) {
 
 }  // namespace
 
-bool HoldQueue::push(const Packet& packet, Position needs) {
-  if (size() == limit_) return false;
-  if (ring_.empty()) ring_.resize(std::bit_ceil(limit_));
-  ring_[next_++ & (ring_.size() - 1)] = {packet, needs};
-  return true;
-}
-
 std::span<HoldQueue::Latest> HoldQueue::candidates(uint64_t flow) {
   size_t homes = 4 * ring_.size();
   if (flows_.empty()) flows_.resize(homes + kCandidates);

@@ -19,9 +19,16 @@ class HoldQueue {
   size_t size() const { return next_ - first_; }
 
   // False if the queue is full.
-  [[nodiscard]] bool push(const Packet& packet, Position needs);
+  [[nodiscard]] bool push(const Packet& packet, Position needs) {
+    if (size() == limit_) return false;
+    if (ring_.empty()) [[unlikely]]
+      ring_.resize(std::bit_ceil(limit_));
+    ring_[next_++ & (ring_.size() - 1)] = {packet, needs};
+    return true;
+  }
   const Held& front() const { return ring_[first_ & (ring_.size() - 1)]; }
-  Held pop() { return ring_[first_++ & (ring_.size() - 1)]; }
+  // Valid until the next push.
+  const Held& pop() { return ring_[first_++ & (ring_.size() - 1)]; }
 
   bool holds_flow_of(const Packet& packet);
 

@@ -11,10 +11,13 @@ class Shard final : public Station {
  public:
   Shard(const Settings& settings, uint8_t number, Host& host);
 
-  void from_side(Side side, const Packet& packet) override { entry(side).push_back(packet); }
+  void from_side(Side side, const Packet& packet) override { append(entry(side), packet); }
   // Like from_side(), it only takes the packet in.
   void from_function(size_t function, Direction direction, const Packet& packet) {
-    stages_[function]->outbox[index(direction)].push_back(packet);
+    append(outbox(function, direction), packet);
+  }
+  std::vector<Packet>& outbox(size_t function, Direction direction) {
+    return stages_[function]->outbox[index(direction)];
   }
   void work(Micros now) override;
   bool unfinished() const override;

@@ -161,9 +161,14 @@ void Stage::gate(Direction direction, Position base, Stamp floor, Micros now) {
     return next.queue->swap(packets);
   }
 
+  HoldQueue& queue = held_[index(direction)];
+  const Position end = head->position();
+  const Position inherited = head->inherited();
   for (const Packet& packet : packets) {
-    Position needs = std::min(base + std::max(packet.stamp, floor), head->position());
-    admit(direction, packet, std::max(needs, head->inherited()), open, most);
+    Position needs = std::max(std::min(base + std::max(packet.stamp, floor), end), inherited);
+    // Under a function that writes for every packet, this is the usual case.
+    if (needs > most && queue.size() < node_.tuning.hold_in_place && queue.push(packet, needs)) continue;
+    admit(direction, packet, needs, open, most);
   }
   packets.clear();
 }
@@ -180,7 +185,7 @@ void Stage::admit(Direction direction, const Packet& packet, Position needs, boo
 
 void Stage::pass(Direction direction, const Packet& packet, Position needs) {
   const Onward& next = onward[index(direction)];
-  if (!head || next.link == nullptr) return next.queue->push_back(packet);
+  if (!head || next.link == nullptr) return append(*next.queue, packet);
   if (packet.size > UINT16_MAX) return drop(packet, Drop::kTooBig);
   bool rides = needs > head->committed() && direction == Direction::kForward;
   next.link->send_packet({head->stream(), direction, 0, rides ? needs : 0}, packet.bytes());
@@ -197,10 +202,12 @@ void Stage::release(Micros now) {
   for (Direction direction : kDirections) {
     HoldQueue& queue = held_[index(direction)];
     Position most = limit(direction);
+    const Onward& next = onward[index(direction)];
+    const bool stays = !head || next.link == nullptr;
     size_t allowed = 2 * node_.tuning.turn;
     for (; allowed > 0 && !queue.empty() && queue.front().needs <= most; allowed--) {
-      HoldQueue::Held first = queue.pop();
-      pass(direction, first.packet, first.needs);
+      const HoldQueue::Held& first = queue.pop();
+      stays ? append(*next.queue, first.packet) : pass(direction, first.packet, first.needs);
     }
     // Packets that waited only for the lease must not stay behind one that waits for the log.
     if (was_closed_ && allowed > 0) {

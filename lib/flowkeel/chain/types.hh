@@ -29,6 +29,11 @@ struct Packet {
   Bytes bytes() const { return {data, size}; }
 };
 
+// Member by member: a wider load of what has just been stored would stall.
+[[gnu::always_inline, gnu::flatten]] inline void append(std::vector<Packet>& packets, const Packet& packet) {
+  packets.emplace_back(packet.handle, packet.data, packet.size, packet.stamp);
+}
+
 // A function's output whose state is unknown, such as one sent from a timer, waits for the whole log.
 inline constexpr Stamp kUnstamped = ~Stamp{0};
 

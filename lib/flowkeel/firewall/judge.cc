@@ -1,5 +1,6 @@
 #include <flowkeel/firewall/judge.hh>
 #include <flowkeel/net/hash.hh>
+#include <flowkeel/net/prefetch.hh>
 
 namespace flowkeel::firewall {
 
@@ -10,7 +11,7 @@ void Judge::follow(std::shared_ptr<Regime> regime, size_t shard) {
 }
 
 void Judge::forecast(std::span<policy::Facts> packets) const {
-  regime_->program.forecast(packets, [&](uint32_t rule) { __builtin_prefetch(&tallies_[rule], 1); });
+  regime_->program.forecast(packets, [&](uint32_t rule) { prefetch(&tallies_[rule]); });
 }
 
 inline void Judge::took(uint32_t step) {

@@ -12,13 +12,14 @@ namespace flowkeel::firewall {
 template <class Key>
 class Passage {
  public:
-  Passage(ConnectionFilter& filter, Connections<Key>& table, const Sighting<Key>& packet)
+  [[gnu::always_inline]] Passage(ConnectionFilter& filter, Connections<Key>& table,
+                                 const Sighting<Key>& packet)
       : filter_(filter),
         table_(table),
         packet_(packet),
         entry_(table.look_up(oriented(packet.flow().key, packet.direction), packet.work.hash)) {}
 
-  Drop run() {
+  [[gnu::always_inline]] Drop run() {
     if (current_journal == nullptr) [[likely]] {
       if (is_routine()) [[likely]] {
         table_.touch(entry_);
@@ -61,7 +62,7 @@ class Passage {
   }
 
   // Takes the common packet, which changes nothing but its windows and counters.
-  bool is_routine() {
+  [[gnu::always_inline]] bool is_routine() {
     if (!entry_ || entry_->era != filter_.era_ || entry_->trails[end()] == 0 || !is_plain()) return false;
     const Course& course = entry_->course;
     if (packet_.message.role == Role::kSegment) {

@@ -62,7 +62,7 @@ void FlowMeter::process(Table<BasicUsage<Key>>& table, Direction direction, std:
                         const Moment& moment) {
   uint64_t passed = 0;
   uint64_t passed_bytes = 0;
-  auto track = [&](const Work& work, uint32_t length) {
+  auto track = [&](const Work& work, uint32_t length) __attribute__((always_inline)) {
     const BasicFlow<Key>& flow = work.flow_of<Key>();
     uint8_t flags = work.drop == Drop::kNone && flow.kind == Flow::kTcp ? flow.tcp_flags : 0;
     Key key = oriented(flow.key, direction);
@@ -83,7 +83,7 @@ void FlowMeter::process(Table<BasicUsage<Key>>& table, Direction direction, std:
     count(usage, index(direction), length, flags, moment.now);
     return static_cast<bool>(table.insert(usage, moment.timeout));
   };
-  auto decide = [&](Work& work) {
+  auto decide = [&](Work & work) __attribute__((always_inline)) {
     // A monitor only watches: it passes whatever is well formed, under a portless key if need be.
     if (work.drop != Drop::kNone && work.drop != Drop::kFragment && work.drop != Drop::kUnsupported) {
       return work.drop;

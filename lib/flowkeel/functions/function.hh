@@ -51,15 +51,27 @@ inline void by_version(std::span<Work> batch, Run4 run4, Run6 run6) {
 }
 
 // Parses every packet and prefetches the table entry for key_of(flow). Then calls decide(work), which
-// returns a Drop, and stamps each packet with only what that call touched.
-template <class Key = FlowKey, class AnyTable, class KeyOf, class Decide>
-inline void for_each_flow(AnyTable& table, std::span<Work> batch, KeyOf key_of, Decide decide) {
+// returns a Drop, and stamps each packet with only what that call touched. In between, foresee(newcomers) may
+// prefetch for the packets that seem to have no entry.
+template <class Key = FlowKey, class AnyTable, class KeyOf, class Decide, class Foresee = std::nullptr_t>
+inline void for_each_flow(AnyTable& table, std::span<Work> batch, KeyOf key_of, Decide decide,
+                          Foresee foresee = nullptr) {
   for (Work& work : batch) {
     work.drop = parse_flow({work.ip, work.size}, work.flow_of<Key>());
     work.hash = table.hash_of(key_of(work.flow_of<Key>()));
     table.prefetch_bucket(work.hash);
   }
-  for (Work& work : batch) table.prefetch_entry(work.hash);
+  if constexpr (std::is_null_pointer_v<Foresee>) {
+    for (Work& work : batch) table.prefetch_entry(work.hash);
+  } else {
+    std::array<const Work*, kBatch> newcomers;
+    size_t count = 0;
+    for (Work& work : batch) {
+      if (!table.prefetch_entry(work.hash) && work.drop == Drop::kNone && count < kBatch) [[unlikely]]
+        newcomers[count++] = &work;
+    }
+    if (count != 0) foresee(std::span(newcomers).first(count));
+  }
 
   Partition& partition = table.partition();
   Stamp whole_batch = partition.take_stamp();

@@ -4,6 +4,22 @@
 
 namespace flowkeel::nat {
 
+// What grant() looks at first: the host, and whether its own port is free at its address.
+template <class Key>
+void Translator<Key>::prefetch_grants(std::span<const Work* const> newcomers) const {
+  auto hash_of_host = [&](const Work* work) { return hosts.hash_of(work->flow_of<Key>().key.source()); };
+  for (const Work* work : newcomers) {
+    if (tracks_hosts()) hosts.prefetch_bucket(hash_of_host(work));
+    if (behaviour_.random_ports) continue;
+    const Key& key = work->flow_of<Key>().key;
+    End outside{pool_.at(home_number(key.source())), key.source_port()};
+    Key reply = key_between<Key>(outside, far_end(key, kInside), key.protocol(), kOutside);
+    mappings.prefetch_bucket(mappings.hash_of(match_key(behaviour_.style, reply, kOutside)));
+  }
+  if (!tracks_hosts()) return;
+  for (const Work* work : newcomers) hosts.prefetch_entry(hash_of_host(work));
+}
+
 template <class Key>
 auto Translator<Key>::grant(const Key& key) -> Grant {
   End inside = near_end(key, kInside);

@@ -23,7 +23,13 @@ std::string Pool<Address>::add(std::string_view text) {
   lowest_ = empty() ? block.first : std::min(lowest_, block.first);
   highest_ = std::max(highest_, block.last);
   size_ += block.size();
-  blocks_.push_back(block);
+  // One block fewer to walk, with the same numbering.
+  if (!blocks_.empty() && blocks_.back().last + 1 == block.first &&
+      block.last - blocks_.back().first < UINT64_MAX) {
+    blocks_.back().last = block.last;
+  } else {
+    blocks_.push_back(block);
+  }
   return {};
 }
 

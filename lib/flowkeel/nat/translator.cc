@@ -36,14 +36,14 @@ inline void Translator<Key>::track(Entry entry, const Packet& packet, unsigned s
 
 // For a packet to or from the entry's peer.
 template <class Key>
-inline void Translator<Key>::follow(Entry entry, const Packet& packet, unsigned side) {
+[[gnu::always_inline]] inline void Translator<Key>::follow(Entry entry, const Packet& packet, unsigned side) {
   if (packet.kind == Flow::kTcp) track(entry, packet, side);
   refresh(entry, packet, side);
 }
 
 template <class Key>
 template <Style S, unsigned Side>
-inline auto Translator<Key>::find(const Packet& packet, uint64_t hash) -> Found {
+[[gnu::always_inline]] inline auto Translator<Key>::find(const Packet& packet, uint64_t hash) -> Found {
   if (pings_inward(packet, Side)) [[unlikely]]
     return find_other(packet, Side, {});
   Entry entry = mappings.look_up(match_key(S, packet.key, Side), hash);
@@ -55,7 +55,7 @@ inline auto Translator<Key>::find(const Packet& packet, uint64_t hash) -> Found 
 
 template <class Key>
 template <Style S, unsigned Side>
-inline Drop Translator<Key>::decide(Work& work) {
+[[gnu::always_inline]] inline Drop Translator<Key>::decide(Work& work) {
   const Packet& packet = work.flow_of<Key>();
   if (work.drop != Drop::kNone) [[unlikely]]
     return work.drop;
@@ -101,7 +101,10 @@ template <Style S, unsigned Side>
 void Translator<Key>::process_as(std::span<Work> batch) {
   for_each_flow<Key>(
       mappings, batch, [](const Packet& packet) { return match_key(S, packet.key, Side); },
-      [this](Work& work) { return decide<S, Side>(work); });
+      [this](Work& work) { return decide<S, Side>(work); },
+      [this](std::span<const Work* const> newcomers) {
+        if (Side == kInside) prefetch_grants(newcomers);
+      });
 }
 
 template <class Key>

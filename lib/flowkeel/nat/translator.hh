@@ -109,7 +109,7 @@ class Translator {
             tagged(key_between<Key>(outside, peer, packet.key.protocol(), kOutside), role, kOutside)};
   }
   // Neither an error (RFC 5508, REQ-6) nor a reset (RFC 7857, 7.1) keeps an entry alive.
-  void refresh(Entry entry, const Packet& packet, unsigned side) {
+  [[gnu::always_inline]] void refresh(Entry entry, const Packet& packet, unsigned side) {
     if (packet.kind == Flow::kIcmpError || is_reset(packet)) [[unlikely]]
       return;
     if (side == kInside || behaviour_.inbound_refresh || entry->role == Role::kForwarded)
@@ -140,6 +140,7 @@ class Translator {
   void count(const Record& record, Turnover turnover);
 
   // allocation.cc: choosing a public endpoint. These change no state.
+  void prefetch_grants(std::span<const Work* const> newcomers) const;
   Grant grant(const Key& key);
   std::optional<End> free_port(const Key& key, const Address& address);
   // By a hash, so that all shards agree.

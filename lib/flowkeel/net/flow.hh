@@ -81,7 +81,7 @@ inline uint64_t echo_ports(const uint8_t* message, bool request) {
 
 // Completes a flow whose protocol is TCP or UDP.
 template <class Key>
-inline Drop parse_ports_of(uint8_t protocol, Bytes transport, BasicFlow<Key>& flow) {
+[[gnu::always_inline]] inline Drop parse_ports_of(uint8_t protocol, Bytes transport, BasicFlow<Key>& flow) {
   size_t size = transport.size();
   if (protocol == ip::kTcp) {
     if (size < tcp::kSize) [[unlikely]]
@@ -109,7 +109,7 @@ Drop parse_uncommon_flow(Bytes packet, Flow& flow);
 Drop parse_icmp_error(Bytes message, Flow& flow);
 
 // `packet` starts at an IPv4 header; nothing in it is trusted. A fragment is refused, with a portless key.
-inline Drop parse_flow(Bytes packet, Flow& flow) {
+[[gnu::always_inline]] inline Drop parse_flow(Bytes packet, Flow& flow) {
   if (Drop drop = ip::check_lengths(packet); drop != Drop::kNone) [[unlikely]]
     return drop;
   const uint8_t* header = packet.data();

@@ -35,7 +35,7 @@ void rewrite_ports(std::span<uint8_t> transport, const Key& to, uint64_t added) 
 void rewrite_icmp(uint8_t* header, const Flow& flow, const FlowKey& to);
 
 // `flow` is what parse_flow() found in this packet; afterwards it would find `to`.
-inline void rewrite(uint8_t* header, const Flow& flow, const FlowKey& to) {
+[[gnu::always_inline]] inline void rewrite(uint8_t* header, const Flow& flow, const FlowKey& to) {
   if (flow.kind > Flow::kUdp) [[unlikely]]
     return rewrite_icmp(header, flow, to);
   uint8_t* transport = header + flow.transport;

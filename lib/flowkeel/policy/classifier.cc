@@ -1,3 +1,4 @@
+#include <flowkeel/net/prefetch.hh>
 #include <flowkeel/policy/classifier.hh>
 
 namespace flowkeel::policy {
@@ -91,17 +92,17 @@ void Classifier::prefetch(uint32_t chain, std::span<const Facts> packets) const 
     const Node& node = nodes_[tree - kIsNode];
     for (size_t i = 0; i < packets.size(); i++) numbers[i] = packets[i].of[node.field];
     rulers_.find(node.ruler, numbers, places);
-    for (uint32_t place : places) __builtin_prefetch(&children_[node.children + place]);
+    for (uint32_t place : places) flowkeel::prefetch(&children_[node.children + place]);
     for (uint32_t& place : places) {
       place = children_[node.children + place];
-      place < kIsNode ? __builtin_prefetch(&leaves_[place]) : __builtin_prefetch(&nodes_[place - kIsNode]);
+      place < kIsNode ? flowkeel::prefetch(&leaves_[place]) : flowkeel::prefetch(&nodes_[place - kIsNode]);
     }
     for (uint32_t place : places) {
       // No branch depends on a leaf's length: what follows a short one is fetched in vain.
       size_t leaf = place < kIsNode ? place : 0;
       for (size_t i = 0; i < 3; i++) {
         size_t rule = leaves_[std::min(leaf + i, leaves_.size() - 1)] / 2;
-        __builtin_prefetch(&boxes_[std::min(rule, boxes_.size() - 1)]);
+        flowkeel::prefetch(&boxes_[std::min(rule, boxes_.size() - 1)]);
       }
     }
     tree = node.rest;

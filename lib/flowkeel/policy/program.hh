@@ -1,6 +1,7 @@
 // A policy compiled for running. It never changes, so all threads share one.
 #pragma once
 
+#include <flowkeel/net/prefetch.hh>
 #include <flowkeel/policy/classifier.hh>
 
 #include <utility>
@@ -112,7 +113,7 @@ void Program::forecast(std::span<Facts> packets, Expect expect) const {
     facts.of[kMark] = 0;
     uint32_t rule = facts.forecast.emplace(searched.find(stages_[0].chain, 0, facts));
     if (rule == Classifier::kNoRule) continue;
-    __builtin_prefetch(&steps_[rule]);
+    prefetch(&steps_[rule]);
     expect(rule);
   }
 }

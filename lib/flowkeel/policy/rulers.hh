@@ -2,6 +2,7 @@
 // for a node, so a search has no branch that depends on the number.
 #pragma once
 
+#include <flowkeel/net/prefetch.hh>
 #include <flowkeel/policy/ranges.hh>
 
 #include <array>
@@ -55,7 +56,7 @@ class Rulers {
       const Line* lines = &lines_[ruler.levels[level]];
       for (size_t i = 0; i < places.size(); i++) {
         places[i] = places[i] * kWidth + lines[places[i]].count_below(biased(numbers[i]));
-        if (level > 0) __builtin_prefetch(&lines_[ruler.levels[level - 1] + places[i]]);
+        if (level > 0) prefetch(&lines_[ruler.levels[level - 1] + places[i]]);
       }
     }
   }

@@ -143,7 +143,7 @@ void Rewriter::treat_specially(Entry entry, const Work& work) {
 }
 
 template <Kind K>
-inline Drop Rewriter::decide(unsigned input, Work& work) {
+[[gnu::always_inline]] inline Drop Rewriter::decide(unsigned input, Work& work) {
   const Flow& flow = work.flow;
   Drop drop = work.drop == Drop::kNone && !handles(K, flow.kind) ? Drop::kUnsupported : work.drop;
   Entry entry;

@@ -40,7 +40,7 @@ void walk(T& value, Leaf leaf) {
 }
 
 template <class T>
-size_t size() {
+[[gnu::flatten]] inline size_t size() {
   T value{};
   size_t total = 0;
   walk(value, [&](std::string_view, auto& scalar) { total += sizeof scalar; });
@@ -55,12 +55,12 @@ uint64_t schema(uint64_t seed) {
 }
 
 template <class T>
-void write(Writer& out, T value) {
+[[gnu::flatten]] inline void write(Writer& out, T value) {
   walk(value, [&](std::string_view, auto& scalar) { out.put(scalar); });
 }
 
 template <class T>
-T read(Reader& in) {
+[[gnu::flatten]] inline T read(Reader& in) {
   T value{};
   walk(value, [&]<class Scalar>(std::string_view, Scalar& scalar) {
     if constexpr (std::is_same_v<Scalar, bool>) {

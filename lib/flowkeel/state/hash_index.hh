@@ -1,6 +1,7 @@
 // Maps hashes to 32-bit entries. It stores no keys: the caller confirms each candidate.
 #pragma once
 
+#include <flowkeel/net/prefetch.hh>
 #include <flowkeel/state/pages.hh>
 
 #include <bit>
@@ -24,7 +25,7 @@ class HashIndex {
     pages_.swap(other.pages_);
   }
 
-  void prefetch(uint64_t hash) const { __builtin_prefetch(&buckets_[home(hash)]); }
+  void prefetch(uint64_t hash) const { flowkeel::prefetch(&buckets_[home(hash)]); }
 
   // The entry that find() will most likely return, so that the caller can prefetch what it refers to.
   uint32_t guess(uint64_t hash) const {
@@ -34,7 +35,7 @@ class HashIndex {
   }
 
   template <class Confirm>
-  uint32_t find(uint64_t hash, Confirm confirm) const {
+  [[gnu::always_inline]] uint32_t find(uint64_t hash, Confirm confirm) const {
     uint32_t at = home(hash);
     for (uint32_t visited = 0; visited < count_; visited++, at = after(at)) {
       const Bucket& bucket = buckets_[at];

@@ -17,7 +17,7 @@ class StepLog {
   void clear() { size_ = count_ = 0; }
 
   template <class Step>
-  void add(uint32_t word, const Step& step) {
+  [[gnu::always_inline]] void add(uint32_t word, const Step& step) {
     if (buffer_.size() - size_ < sizeof word + sizeof step) [[unlikely]]
       buffer_.resize(2 * buffer_.size() + 64 * (sizeof word + sizeof step));
     uint8_t* start = &buffer_[size_];

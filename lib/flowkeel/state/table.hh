@@ -1,6 +1,7 @@
 // A fixed-capacity hash table whose entries expire.
 #pragma once
 
+#include <flowkeel/net/prefetch.hh>
 #include <flowkeel/state/codec.hh>
 #include <flowkeel/state/hash_index.hh>
 #include <flowkeel/state/partition.hh>
@@ -78,17 +79,20 @@ class Table : public Object {
   // To hide cache misses, take a whole batch through each of these three steps in turn, then find().
   uint64_t hash_of(const Key& key) const { return hash_key(key, seed_); }
   void prefetch_bucket(uint64_t hash) const { index_.prefetch(hash); }
-  void prefetch_entry(uint64_t hash) const {
+  // False if the key is most likely missing.
+  [[gnu::always_inline]] bool prefetch_entry(uint64_t hash) const {
     uint32_t entry = index_.guess(hash);
-    if (entry == HashIndex::kMissing) return;
+    if (entry == HashIndex::kMissing) return false;
     const Slot* slot = &slots_[entry / Keys];
-    __builtin_prefetch(slot, 1);
-    if constexpr (64 % sizeof(Slot) != 0) __builtin_prefetch(&slot->written, 1);
+    prefetch(slot);
+    if constexpr (64 % sizeof(Slot) != 0) prefetch(&slot->written);
+    if constexpr (sizeof(Slot) > 64) prefetch(reinterpret_cast<const char*>(slot) + 64);
+    return true;
   }
 
   // Finds an entry without keeping it alive.
   Entry look_up(const Key& key) { return look_up(key, hash_of(key)); }
-  Entry look_up(const Key& key, uint64_t hash) {
+  [[gnu::always_inline]] Entry look_up(const Key& key, uint64_t hash) {
     uint32_t entry =
         index_.find(hash, [&](uint32_t e) { return slots_[e / Keys].record.key(e % Keys) == key; });
     if (entry != HashIndex::kMissing) [[likely]] {
@@ -105,7 +109,7 @@ class Table : public Object {
   }
 
   // Restarts an entry's timeout. It is logged only now and then, and no packet waits for it.
-  void touch(Entry entry) {
+  [[gnu::always_inline]] void touch(Entry entry) {
     Slot& slot = *entry.slot_;
     if (!partition().writable()) [[unlikely]]
       return;
@@ -162,7 +166,7 @@ class Table : public Object {
   // For an entry that changes a little with every packet. It takes the step and stays alive, and replicas get only the
   // step. So take() must depend on nothing but the step and the record's described members, and keep its keys.
   template <TakesSteps Same = Record>
-  void advance(Entry entry, const typename Same::Step& step) {
+  [[gnu::always_inline]] void advance(Entry entry, const typename Same::Step& step) {
     if (!partition().writable()) [[unlikely]]
       return;
     Slot& slot = *entry.slot_;
@@ -312,7 +316,7 @@ class Table : public Object {
   static constexpr uint32_t kErased = 1U << 31, kStep = 1U << 30;
   static constexpr uint32_t kSweep = 1024;
 
-  bool expired(const Slot& slot) const {
+  [[gnu::always_inline]] bool expired(const Slot& slot) const {
     auto older = [&](Millis time) {
       return static_cast<int32_t>(partition().now() - time) > static_cast<int32_t>(slot.timeout);
     };
@@ -322,7 +326,7 @@ class Table : public Object {
     return !partition().stepped_down_since(slot.seen) || older(slot.seen_logged + slot.timeout / 4U);
   }
 
-  void remove(Slot& slot, Turnover why) {
+  [[gnu::noinline]] void remove(Slot& slot, Turnover why) {
     if (!partition().writable()) return;
     unlink(&slot - slots_);
     erased_ = partition().note_write();
@@ -347,7 +351,7 @@ class Table : public Object {
     steps_.clear();
     size_t first = changed_.size() - count;
     for (size_t i = first; i < changed_.size(); i++) {
-      if (i + kAhead < changed_.size()) __builtin_prefetch(&slots_[changed_[i + kAhead]], 1);
+      if (i + kAhead < changed_.size()) prefetch(&slots_[changed_[i + kAhead]]);
       uint32_t at = changed_[i];
       Slot& slot = slots_[at];
       slot.changed = 0;

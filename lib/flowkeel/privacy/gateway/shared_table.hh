@@ -3,6 +3,7 @@
 #pragma once
 
 #include <flowkeel/net/hash.hh>
+#include <flowkeel/net/prefetch.hh>
 #include <flowkeel/privacy/crypto/contexts.hh>
 #include <flowkeel/privacy/crypto/names.hh>
 
@@ -79,12 +80,12 @@ class SharedTable {
   }
 
   uint64_t hash(const FlowKey6& key) const { return hash_key(key, seed_); }
-  void prefetch_head(uint64_t hash) { __builtin_prefetch(&head(hash)); }
+  void prefetch_head(uint64_t hash) { prefetch(&head(hash)); }
   void prefetch_entry(uint64_t hash) {
     if (uint32_t at = head(hash).load(std::memory_order_relaxed)) {
       const auto* slot = reinterpret_cast<const char*>(segment(hash).slots.data() + at - 1);
-      __builtin_prefetch(slot);
-      __builtin_prefetch(slot + sizeof(Slot) - 1);
+      prefetch(slot);
+      prefetch(slot + sizeof(Slot) - 1);
     }
   }
 
