@@ -67,7 +67,7 @@ def test_a_rejection_behind_a_spent_limit_gets_its_own_answer(host, key):
 
 
 def honourable(policy):
-    """Without what is refused on ciphertext: fields that sealing changes, and codes of ICMP types above 54."""
+    """Without what ciphertext refuses: fields that sealing changes, and codes of ICMP types above 54."""
     policy = re.sub(r' name ".*', "", policy)
     policy = re.sub(r"(?<=,54/1),55/1,\S*,255/1\b", "", policy)
     return re.sub(r" (length|next-header) (not )?\S+", "", policy)
