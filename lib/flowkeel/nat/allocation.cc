@@ -43,7 +43,9 @@ auto Translator<Key>::grant(const Key& key) -> Grant {
     auto home = home_number(inside.address);
     outside = free_port(key, pool_.at(home));
     decltype(size) start = outside ? 0 : random_.next();
-    for (unsigned spare = 0; !outside && spare < kSpareAddresses && spare < size - 1; spare++) {
+    // A host that cannot be remembered must not move.
+    unsigned spares = hosts.size() < hosts.capacity() ? kSpareAddresses : 0;
+    for (unsigned spare = 0; !outside && spare < spares && spare < size - 1; spare++) {
       outside = free_port(key, pool_.at((home + 1 + (start + spare) % (size - 1)) % size));
     }
   }

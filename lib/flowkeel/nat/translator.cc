@@ -12,8 +12,10 @@ Translator<Key>::Translator(Behaviour behaviour, Pool<Address> pool, const Keyst
 
 template <class Key>
 bool Translator<Key>::allocate(uint32_t capacity, uint64_t seed) {
-  // Every host has a mapping, so its table cannot fill first.
-  return mappings.allocate(capacity, seed) && (!tracks_hosts() || hosts.allocate(capacity, seed));
+  // Every host has a mapping, so a table as large cannot fill first.
+  bool limited = behaviour_.host_limit != Behaviour::kNoLimit;
+  uint32_t most_hosts = limited ? capacity : std::min(capacity, behaviour_.remembered_hosts);
+  return mappings.allocate(capacity, seed) && (!tracks_hosts() || hosts.allocate(most_hosts, seed));
 }
 
 template <class Key>

@@ -23,6 +23,8 @@ struct Behaviour {
   // For one shard.
   uint32_t host_limit = kNoLimit;
   uint32_t forward_limit = kNoLimit;
+  // With no host limit, no more hosts than this are remembered. The others keep to the address that their hash gives.
+  uint32_t remembered_hosts = kDefaultCapacity;
   Timeouts timeouts;
   Sharding sharding;
 };

@@ -59,6 +59,21 @@ TEST(NatPool, OnlyANewHostMovesOnFromAnExhaustedAddress) {
   }
 }
 
+TEST(NatPool, HostsPastThoseThatAreRememberedKeepToOneAddress) {
+  NatRig::Setup setup(Style::kEndpoint, {20000, 20009});
+  setup.addresses = {"198.18.3.0/30"};
+  setup.behaviour.remembered_hosts = 1;
+  NatRig rig(setup);
+  seen_as(rig, host_number(0));
+  std::set<uint32_t> used;
+  for (uint16_t port = 1; rig.passes(kOut, tcp_packet(host_number(1, port), kServer, kSyn)); port++)
+    used.insert(source_of(rig.out).host.raw);
+  EXPECT_EQ(used.size(), 1);
+  EXPECT_EQ(rig.work.drop, Drop::kNoPort);
+  EXPECT_EQ(rig.mappings().size(), 11);
+  rig.fail_over();
+}
+
 TEST(NatPorts, RandomOnesFollowFromTheSecretAndFromNothingElse) {
   auto ports = [](uint64_t secret) {
     NatRig::Setup setup(Style::kEndpoint, {1024, 65535});
