@@ -68,7 +68,7 @@ class MemifChain:
             functions = tuple(group.model_copy(update={standing: members}) for group in groups)
             plan = layout.Layout(epoch=self.epoch, nodes=nodes, functions=functions)
             for router in self.routers:
-                router.write("node.layout", plan.model_dump_json(by_alias=True, exclude_none=True))
+                router.write("node.layout", plan.for_routers())
             wait_until(self.is_ready, "the chain to be ready")
 
     def holds(self, flows: int) -> bool:

@@ -78,7 +78,7 @@ class Path:
         )
         plan = layout.Layout(epoch=1, nodes=memif.describe(self._routers, "chain"), functions=groups)
         for router in self._routers:
-            router.write("chain.layout", plan.model_dump_json(by_alias=True, exclude_none=True))
+            router.write("chain.layout", plan.for_routers())
 
     def set_snapshots(self, interval_ms: int) -> None:
         """Returns once a snapshot has emptied the log."""

@@ -64,7 +64,7 @@ def run(context: Context, threads: int, *, sharded: bool, window: float = WINDOW
         if sharded:
             group = layout.Group(name="nat", head=router.name, term=1, fresh=True)
             plan = layout.Layout(epoch=1, nodes=memif.describe([router]), functions=(group,))
-            router.write("node.layout", plan.model_dump_json(by_alias=True, exclude_none=True))
+            router.write("node.layout", plan.for_routers())
 
         def sample() -> list[float]:
             return [float(word) for word in router.read("sample.run").split()]
