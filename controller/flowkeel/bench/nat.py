@@ -31,7 +31,10 @@ def measure(context: Context) -> Iterator[Result]:
             ours.figure("Mpps", float),
             theirs.figure("Mpps", float),
             Target("ratio", ">=", speed_up),
-            [each.figure("cycles/packet", cycles) for each in (ours, theirs)],
+            [
+                *(each.figure("ns/packet", lambda mpps: 1000 / mpps) for each in (ours, theirs)),
+                *(each.figure("cycles/packet", cycles) for each in (ours, theirs)),
+            ],
             note=f"The graph was {context.graph}." if context.graph else None,
         )
 

@@ -46,6 +46,9 @@ class Counts:
     def mpps(self) -> float:
         return self.delivered / self.seconds / 1e6
 
+    def nanoseconds(self) -> float:
+        return self.seconds / self.delivered * 1e9
+
     def cycles(self) -> float:
         return cycles(self.mpps())
 
@@ -77,7 +80,11 @@ def measure(context: Context) -> Iterator[Result]:
                 on.figure("Mpps", Counts.mpps),
                 off.figure("Mpps", Counts.mpps),
                 Target("ratio", ">=", SHARES[name, flows]) if (name, flows) in SHARES else None,
-                [off.figure("cycles/packet", Counts.cycles), *costs(on)],
+                [
+                    *(each.figure("ns/packet", Counts.nanoseconds) for each in (on, off)),
+                    off.figure("cycles/packet", Counts.cycles),
+                    *costs(on),
+                ],
             )
 
 
