@@ -109,6 +109,7 @@ def compile_command(tools: Toolchain, options: argparse.Namespace, scratch: Path
     builds = options.output is not None and not options.emit_llvm
     command = [tools.clang, "-std=c++20", "-O2", "-fPIC", "-pthread", "-gline-tables-only", "-Wall"]
     command += ["-isystem", str(GLUE), "-isystem", str(ROOT / "lib"), *host_flags(options.click)]
+    command += ["-idirafter", str(ROOT)]  # For the flow layer's base class.
     command += [flag for flag in options.compiling if flag != "-g0"]
     # The pass knows the user's functions by the file names in their line tables.
     command += ["-fno-exceptions", "-fdebug-compilation-dir=.", "-Wno-unused-const-variable"]

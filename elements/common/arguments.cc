@@ -14,6 +14,20 @@ bool TimeoutArg::parse(const String& text, Millis& result, const ArgContext& arg
   return false;
 }
 
+bool SizeArg::parse(const String& text, uint64_t& result, const ArgContext& args) {
+  std::string_view digits = {text.data(), static_cast<size_t>(text.length())};
+  unsigned shift = 0;
+  for (auto [unit, bits] : {std::pair{"KiB", 10}, {"MiB", 20}, {"GiB", 30}}) {
+    if (shift != 0 || !digits.ends_with(unit)) continue;
+    digits.remove_suffix(digits.ends_with(std::string(" ") + unit) ? 4 : 3);
+    shift = bits;
+  }
+  std::optional<uint64_t> number = parse_number(digits, uint64_t{1} << (40 - shift));
+  if (!number) args.error("expected a number of bytes, KiB, MiB or GiB, of at most 1024 GiB");
+  result = number ? *number << shift : result;
+  return number.has_value();
+}
+
 std::string read_file(const String& path, size_t most, std::string& contents) {
   // This may be a running router's thread, which must not wait for a pipe's writer.
   const int fd = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);

@@ -17,6 +17,11 @@ struct TimeoutArg {
   static bool parse(const String& text, Millis& result, const ArgContext& args);
 };
 
+// A number of bytes, such as "4096", "64KiB" or "2 GiB".
+struct SizeArg {
+  static bool parse(const String& text, uint64_t& result, const ArgContext& args);
+};
+
 // Reads a whole file of at most `most` bytes. Returns why it could not; empty on success.
 std::string read_file(const String& path, size_t most, std::string& contents);
 

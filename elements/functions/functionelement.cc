@@ -97,19 +97,24 @@ Packet*& FunctionElement::packet_of(const Work& work) {
   return scratch.packets[&work - scratch.work.data()];
 }
 
-void FunctionElement::send_back(int port, Work& work, Bytes answer, Bytes link) {
-  WritablePacket* packet = Packet::make(Packet::default_headroom, nullptr, link.size() + answer.size(), 0);
-  if (packet == nullptr) return;
+bool FunctionElement::replace(Work& work, Bytes bytes, Bytes link) {
+  WritablePacket* packet = Packet::make(Packet::default_headroom, nullptr, link.size() + bytes.size(), 0);
+  if (packet == nullptr) return false;
   Packet*& cause = packet_of(work);
   packet->copy_annotations(cause);
   Writer out(packet->data());
   out.put_bytes(link);
   work.ip = out.position();
-  work.size = answer.size();
-  out.put_bytes(answer);
-  packet->set_network_header(work.ip, is_ipv6(answer) ? ip6::kSize : ip::kSize);
-  if (!is_ipv6(answer)) packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));
+  work.size = bytes.size();
+  out.put_bytes(bytes);
+  packet->set_network_header(work.ip, is_ipv6(bytes) ? ip6::kSize : ip::header_size(work.ip));
+  if (!is_ipv6(bytes)) packet->set_dst_ip_anno(IPAddress(load<uint32_t>(work.ip + ip::kDestination)));
   std::exchange(cause, packet)->kill();
+  return true;
+}
+
+void FunctionElement::send_back(int port, Work& work, Bytes answer, Bytes link) {
+  if (!replace(work, answer, link)) return;
   _scratch[part()].drops.count(std::exchange(work.drop, Drop::kNone));
   work.output = 1 - port;
 }

@@ -51,6 +51,8 @@ class FunctionElement : public ListElement {
   virtual void process(size_t part, int port, std::span<Work> batch) = 0;
   // For process(), which may put another packet in its place, or null if it drops it.
   Packet*& packet_of(const Work& work);
+  // For process(): puts a packet of these bytes in its place. False if there is no memory.
+  bool replace(Work& work, Bytes bytes, Bytes link);
   // For process(): counts the drop of a packet from input `port`, and sends `answer` back in its place.
   void send_back(int port, Work& work, Bytes answer, Bytes link = {});
   // For a packet that is dropped before process() sees it.

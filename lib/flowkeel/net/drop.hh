@@ -51,6 +51,7 @@ enum class Drop : uint8_t {
   kReflected,
   kAltered,
   kProviderError,
+  kConflict,
   kCount,
 };
 
