@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 SUBMAKE = $(MAKE) --no-print-directory $(if $(findstring -j,$(MAKEFLAGS)),,-j$(JOBS))
 
 BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev libxxhash-dev libfmt-dev \
-  nlohmann-json3-dev libgtest-dev zlib1g-dev libbz2-dev python3-venv iproute2 nftables netbase ethtool \
+  nlohmann-json3-dev libgtest-dev zlib1g-dev libbz2-dev libhtp-dev libpcre2-dev python3-venv iproute2 nftables netbase ethtool \
   clang-16 llvm-16-dev libclang-16-dev $(if $(filter x86_64,$(shell uname -m)),libipsec-mb-dev)
 CHECK_PACKAGES := iptables clang-format-16 clang-tidy-16 llvm-16-tools libclang-rt-16-dev curl iperf3 iputils-ping traceroute iputils-tracepath \
   tshark openssl graphviz patch chromium chromium-driver wireguard-tools wireguard-go
@@ -28,6 +28,7 @@ demo:
 check:
 	@tools/install-packages $(BUILD_PACKAGES) $(CHECK_PACKAGES)
 	@$(call install-daemon,etcd-server,etcd)
+	@$(call install-daemon,nginx-light,nginx)
 	@$(SUBMAKE) all unit-tests lint
 	@$(SUBMAKE) test
 

@@ -4,6 +4,8 @@
 #include "elements/bench/stopwatch.hh"
 #include "elements/chain/chainnode.hh"
 #include "elements/chain/virtualgateway.hh"
+#include "elements/dpi/keyworddetect.hh"
+#include "elements/dpi/keywordmatch.hh"
 #include "elements/firewall/firewall.hh"
 #include "elements/functions/monitor.hh"
 #include "elements/functions/nat.hh"
@@ -71,6 +73,8 @@ extern "C" int init_module() {
   add_type<flowkeel::RateLimiter>();
   add_type<flowkeel::ClassSwitch>();
   add_type<flowkeel::HotSwap>();
+  add_type<flowkeel::KeywordMatch>();
+  add_type<flowkeel::KeywordDetect>();
   add_type<flowkeel::PrefixMatchEncrypt>();
   add_type<flowkeel::PrefixMatchDecrypt>();
   add_type<flowkeel::PrefixMatchRules>();

@@ -10,7 +10,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-PROGRAMS = ("flowkeel-click", "flowkeel-c++")
+PROGRAMS = ("flowkeel-click", "flowkeel-dpi", "flowkeel-c++")
 
 
 class NativeParts(BuildHookInterface):  # type: ignore[type-arg]  # Its parameters differ by version.

@@ -44,9 +44,18 @@ void FreeCipher::operator()(EVP_CIPHER_CTX* context) const { EVP_CIPHER_CTX_free
 Aes::Aes(const AesKey& key) : cipher_(make_cipher(EVP_aes_128_ecb(), key)) {}
 
 Block Aes::operator()(Block block) const {
-  auto* bytes = reinterpret_cast<uint8_t*>(&block);
-  require_aes(EVP_Cipher(cipher_.get(), bytes, bytes, sizeof block) > 0);
+  encrypt({&block, 1});
   return block;
+}
+
+void Aes::encrypt(std::span<Block> blocks) const {
+  auto* bytes = reinterpret_cast<uint8_t*>(blocks.data());
+  require_aes(blocks.empty() || EVP_Cipher(cipher_.get(), bytes, bytes, blocks.size_bytes()) > 0);
+}
+
+void Aes::rekey(Block key) {
+  require_aes(
+      EVP_EncryptInit_ex(cipher_.get(), nullptr, nullptr, reinterpret_cast<uint8_t*>(&key), nullptr) == 1);
 }
 
 #if FLOWKEEL_IPSEC_MB

@@ -21,6 +21,9 @@ class Aes {
   explicit Aes(const AesKey& key);
 
   Block operator()(Block block) const;
+  // In place, each by itself.
+  void encrypt(std::span<Block> blocks) const;
+  void rekey(Block key);
 
  private:
   Cipher cipher_;
