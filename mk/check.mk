@@ -50,6 +50,10 @@ test: all unit-tests
 rule-sets: all
 	RULE_SETS=200 $(VENV)/bin/pytest tests/rules/test_against_linux.py tests/private/test_verdicts.py
 
+.PHONY: ids-rules
+ids-rules: all
+	SPLIT_STRIDE=1 $(VENV)/bin/pytest --capture=no tests/dpi/test_against_suricata.py tests/dpi/test_rules.py
+
 .PHONY: controller-kills
 controller-kills: all
 	EVERY_STEP=1 $(VENV)/bin/pytest --capture=no tests/failover/test_controller_kills.py

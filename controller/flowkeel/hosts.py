@@ -66,6 +66,11 @@ class ClickHost:
             raise FlowkeelError(f"{self.program} did not finish its check in {timeout:g} s") from None
 
 
+def find_own_program(name: str) -> str | None:
+    places = [Path(sys.prefix) / "bin", Path(sys.prefix).parent / "bin", os.environ.get("PATH", os.defpath)]
+    return shutil.which(name, path=":".join(map(str, places)))
+
+
 def find_host(prefix: Path | None = None) -> ClickHost:
     """The Click or FastClick installed in `prefix`, or else the bundled driver."""
     build = Path(sys.prefix).parent  # In a checkout, the virtual environment lies in the build directory.
@@ -78,10 +83,8 @@ def find_host(prefix: Path | None = None) -> ClickHost:
     if chosen := os.environ.get("FLOWKEEL_CLICK"):
         if not (found := shutil.which(chosen)):
             raise InputError(f"FLOWKEEL_CLICK names {chosen}, which is not a program")
-    else:
-        places = [str(Path(sys.prefix) / "bin"), str(build / "bin"), os.environ.get("PATH", os.defpath)]
-        if not (found := shutil.which("flowkeel-click", path=":".join(places))):
-            raise NoDriverError("cannot find flowkeel-click: run make, or set FLOWKEEL_CLICK to its path")
+    elif not (found := find_own_program("flowkeel-click")):
+        raise NoDriverError("cannot find flowkeel-click: run make, or set FLOWKEEL_CLICK to its path")
     return ClickHost("bundled", Path(found).absolute())
 
 

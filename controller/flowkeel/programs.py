@@ -15,6 +15,7 @@ _PACKAGES = {
     "wireguard-go": "wireguard-go",
     "mount": "mount",
     "etcd": "etcd-server",
+    "nginx": "nginx-light",
 }
 
 

@@ -163,7 +163,9 @@ def test_no_odd_value_anywhere_in_a_chain_gets_a_5xx(controller, root):
     odd = [None, True, -1, 1e308, 1 << 70, "", "\ud800", 'a"\n\0);', "../x", [], [[]], {}, {"": None}]
     odd += [{"\ud800": 1}, json.loads("[" * 200 + "]" * 200)]
     dice, statuses = random.Random(1), set()
-    for file in sorted({*root.glob("conf/*.yaml")} - {root / "conf/private.yaml"}):
+    for file in sorted(
+        {*root.glob("conf/*.yaml")} - {root / "conf/private.yaml", root / "conf/inspected.yaml"}
+    ):
         bundle = load_chain(file).bundle
         files = {path: b64encode(content).decode() for path, content in bundle.files.items()}
         whole = bundle.chain.model_dump(mode="json")

@@ -63,7 +63,12 @@ INSIDE = "address: 198.18.1.254/24"
         ("interface: wan", "interface: lan", 5, "different interfaces or VLANs"),
         ("interface: wan", "interface: fabric", 5, "the fabric's interface"),
         ("interface: wan", "interface: 'wan) -> Discard'", 5, "is not allowed"),
-        ("type: monitor", "type: moniter", 8, "'moniter' is not firewall, monitor, nat, balancer or limiter"),
+        (
+            "type: monitor",
+            "type: moniter",
+            8,
+            "'moniter' is not firewall, monitor, nat, balancer, limiter, dpi or detector",
+        ),
         (MONITOR, "{name: mon}", 8, "needs 'type'"),
         (MONITOR, "mon", 8, "needs 'type'"),
         ("name: mon", "name: fw", 8, "fw appears twice"),

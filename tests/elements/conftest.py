@@ -64,8 +64,8 @@ def protected(request, host):
             assert status["logger"]["duplicates"] > 0
             assert status["logger"]["diverged"] == status["master"]["diverged"] == 0
 
-        def start(name, element):
-            pair.start(f"{name} :: {element};", [name])
+        def start(name, element, preamble=""):
+            pair.start(f"{preamble}{name} :: {element};", [name])
             if not rollback:
                 pair.deploy("n2")
                 return pair, lambda: pair.crash_and_promote("n2")

@@ -19,7 +19,7 @@ def bench(
         typer.Argument(
             metavar="[MEASURE]...",
             help="nat, scale, new-flows, protected, chain, latency, threads, live, rollback, memory, rules, "
-            "flows, private, controller or failover; else all.",
+            "flows, private, dpi, controller or failover; else all.",
         ),
     ] = None,
     runs: Annotated[

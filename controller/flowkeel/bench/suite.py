@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from flowkeel.bench import (
     chain,
     controller,
+    dpi,
     failover,
     latency,
     live,
@@ -40,6 +41,7 @@ MEASURES: dict[str, Callable[[Context], Iterable[Result]]] = {
     "rules": rules.measure,
     "flows": paging.measure,
     "private": private.measure,
+    "dpi": dpi.measure,
     "controller": controller.measure,
     "failover": failover.measure,
 }

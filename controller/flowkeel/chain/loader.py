@@ -13,6 +13,7 @@ from flowkeel.chain.bundle import MAX_BUNDLE_BYTES, MAX_LIBRARIES, Bundle, find_
 from flowkeel.chain.document import Document, parse_document
 from flowkeel.chain.explain import explain
 from flowkeel.chain.fields import Location, Model
+from flowkeel.chain.functions.base import Builtin
 from flowkeel.chain.graph_text import defines_class
 from flowkeel.chain.imports import import_rules
 from flowkeel.chain.model import Chain
@@ -93,7 +94,9 @@ def load_chain(path: Path, *, private: bool = False) -> ChainFile:
     problems: list[Problem] = []
     for location, name in chain.files().items():
         try:
-            files[name] = _read_named(path.parent / name, location, location in chain.packages())
+            function = chain.functions[int(location[1])]
+            raw = location in chain.packages() or (isinstance(function, Builtin) and function.RAW_FILES)
+            files[name] = _read_named(path.parent / name, location, raw=raw)
         except OSError as error:
             problems.append(document.problem(location, f"cannot read {path.parent / name}: {error.strerror}"))
         except InputError as error:
@@ -118,7 +121,7 @@ def _add_libraries(path: Path, chain: Chain, document: Document, files: dict[str
     def read(name: str) -> bytes | None:
         if name not in files and sum(map(len, files.values())) <= MAX_BUNDLE_BYTES:
             try:
-                files[name] = _read_named(path.parent / name, (), package=False)
+                files[name] = _read_named(path.parent / name, (), raw=False)
             except (FileNotFoundError, NotADirectoryError):
                 return None
             except OSError as error:
@@ -139,9 +142,9 @@ def _add_libraries(path: Path, chain: Chain, document: Document, files: dict[str
     ]
 
 
-def _read_named(path: Path, location: Location, package: bool) -> bytes:
+def _read_named(path: Path, location: Location, *, raw: bool) -> bytes:
     content = _read(path, MAX_BUNDLE_BYTES)
-    if package:
+    if raw:
         return content
     if (
         location[2:] in (("rules",), ("rules6",), ("ipsets",))

@@ -23,6 +23,7 @@ from flowkeel.chain.fields import (
     one_or_many,
 )
 from flowkeel.chain.functions.balancer import Balancer
+from flowkeel.chain.functions.dpi import Dpi
 from flowkeel.chain.functions.firewall import IMPORT_KEYS, Firewall
 from flowkeel.chain.functions.limiter import Limiter
 from flowkeel.chain.functions.monitor import Monitor
@@ -173,6 +174,10 @@ class PrivateChain(Chain):
         return next((function for function in self.functions if isinstance(function, Nat)), None)
 
     @property
+    def dpi(self) -> Dpi | None:
+        return next((function for function in self.functions if isinstance(function, Dpi)), None)
+
+    @property
     def mode(self) -> str:
         rewriting = any(isinstance(function, Nat | Balancer) for function in self.functions)
         return self.private.mode or ("endpoint" if rewriting else "flow")
@@ -230,8 +235,10 @@ class PrivateChain(Chain):
 
     def _faults(self, function: Function) -> Iterator[tuple[Location, str]]:
         given = function.model_dump(exclude_defaults=True, exclude={"name", "type"})
-        if not isinstance(function, Firewall | Nat | Balancer | Monitor | Limiter):
-            yield (), "a private chain can have a firewall, a NAT, balancers, monitors and limiters"
+        if not isinstance(function, Firewall | Nat | Balancer | Monitor | Limiter | Dpi):
+            yield (), "a private chain can have a firewall, a NAT, balancers, monitors, limiters and dpi"
+        if isinstance(function, Dpi) and function.profile and not self.private.key:
+            yield ("profile",), "under 'private', name the 'key' with which it was made"
         yield from (
             ((key,), cause) for key, cause in _REFUSED.get(type(function), {}).items() if given.get(key)
         )

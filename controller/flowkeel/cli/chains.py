@@ -42,6 +42,7 @@ def validate(
     from flowkeel.chain.loader import load_chain
     from flowkeel.hosts import find_host
     from flowkeel.outsourcing.check import rehearse
+    from flowkeel.outsourcing.inspection import Inspection
 
     warnings = []
     if file.suffix.lower() == ".click":
@@ -53,6 +54,7 @@ def validate(
         warnings = [*source.warnings, *check_on_its_hosts(source, click or [])]
         if source.is_private:
             rehearse(source)
+            warnings += inspection.warnings if (inspection := Inspection.of(source)) else []
     if as_json:
         print_json({"file": str(file), "valid": True} | ({"warnings": warnings} if warnings else {}))
     else:

@@ -8,6 +8,7 @@ import typer
 
 from flowkeel.bench.command import bench
 from flowkeel.cli import (
+    blindbox,
     chains,
     changes,
     daemons,
@@ -15,6 +16,7 @@ from flowkeel.cli import (
     editing,
     flows,
     graph,
+    ids,
     lab,
     operations,
     outsourcing,
@@ -58,6 +60,9 @@ app.command()(bench)
 app.command()(editing.completion)
 app.command()(editing.schema)
 app.add_typer(flows.app, name="flows")
+for _proxy in blindbox.COMMANDS:
+    ids.app.command()(_proxy)
+app.add_typer(ids.app, name="ids")
 app.add_typer(lab.app, name="lab")
 for _command in outsourcing.COMMANDS:
     private.app.command()(_command)

@@ -69,13 +69,13 @@ def _find_site(chain: "PrivateChain", state_dir: Path | None) -> "tuple[Site, La
 
 def _updater(source: "ChainFile", state_dir: Path | None) -> "tuple[Updater, LabState | None]":
     from flowkeel.chain.check import check_on_its_hosts
-    from flowkeel.outsourcing.clear_rules import clear_rules, private_chain
+    from flowkeel.outsourcing.clear_rules import private_chain
     from flowkeel.outsourcing.update import Updater
 
     chain = private_chain(source)
     check_on_its_hosts(source)
     site, lab = _find_site(chain, state_dir)
-    return Updater(chain, clear_rules(source), site), lab
+    return Updater.of(source, chain, site), lab
 
 
 def provider(
@@ -246,6 +246,9 @@ def status(file: ChainPath, state_dir: StateDir = None, as_json: Json = False) -
         return
     print(f"{name}: labels version {found['version']}, key {found['key_id']}, {found['flows']} flows")
     print(f"packets: {found['encrypted']} encrypted, {found['decrypted']} decrypted")
+    if dpi := found.get("dpi"):
+        counts = "{flows} flows, {alerts} alerts, {blocked} blocked, {cache_hits} cache hits".format(**dpi)
+        print(f"dpi: the channel is {dpi['channel']}; {counts}")
     for side, moment in found["handshakes"].items():
         print(
             f"{side} tunnel: "

@@ -15,7 +15,6 @@ from flowkeel.errors import FlowkeelError
 from flowkeel.lab import machine, topology
 from flowkeel.lab.state import LabState
 from flowkeel.outsourcing import provider, wireguard
-from flowkeel.outsourcing.clear_rules import clear_rules
 from flowkeel.outsourcing.network import Names
 from flowkeel.outsourcing.site import Site
 from flowkeel.outsourcing.tunnel_end import NFTABLES_FILE
@@ -63,7 +62,7 @@ def deploy(
     key = wireguard.public_key(theirs / "tunnel.key")
     chain = _write_chain(lab, bundle.chain, str(uplink.addresses[0].ip), key)
     source = ChainFile(chain_file(lab), read_document(chain_file(lab)), bundle)
-    Updater(chain, clear_rules(source), Site(chain, lab.gateway_directory)).begin().write(theirs)
+    Updater.of(source, chain, Site(chain, lab.gateway_directory)).begin().write(theirs)
     if lab.provider == "flowkeel":
         apply(load_chain(theirs / provider.CHAIN_FILE).bundle)
     for host in ENDS:

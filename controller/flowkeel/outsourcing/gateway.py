@@ -17,6 +17,7 @@ from flowkeel.chain.model import Io
 from flowkeel.chain.private import PrivateChain, capacity_of
 from flowkeel.errors import ConflictError, FlowkeelError, InputError, UnavailableError
 from flowkeel.hosts import GRAPH_FILE, find_host, replace_file
+from flowkeel.ids.documents import GATEWAY_FILE
 from flowkeel.install.session import Session
 from flowkeel.outsourcing import network
 from flowkeel.outsourcing.daemon import Children, serve
@@ -29,8 +30,10 @@ _KEY_LINK = "key.link"
 """The graph's name for the key, so that no path of the user's enters it."""
 _PATIENCE = 120.0
 
+EVE_FILE = "eve.json"
 
-def compose(chain: PrivateChain, node: NodeFacts, arguments: list[str]) -> str:
+
+def compose(chain: PrivateChain, node: NodeFacts, arguments: list[str], profile: str = GATEWAY_FILE) -> str:
     names, mtu = network.Names(chain.name), chain.private.tunnel.mtu
     devices = Devices(chain.model_copy(update={"io": Io()}), "bundled")
     lines = [
@@ -39,11 +42,23 @@ def compose(chain: PrivateChain, node: NodeFacts, arguments: list[str]) -> str:
         virtual_gateway(chain, "outside", node, ["INSIDE inside"]),
         "encrypt :: PrefixMatchEncrypt({});".format(",\n  ".join(arguments)),
         "decrypt :: PrefixMatchDecrypt(encrypt);",
-        wire_sides(chain, devices, ["[0]encrypt;  decrypt[1]", "[1]encrypt;  decrypt[0]"]),
     ]
+    inner, entries = "[0]encrypt;  decrypt[1]", ["[1]decrypt", "[0]decrypt"]
+    if chain.dpi:
+        own, detector = names.channel
+        settings = keywords(
+            KEY=_KEY_LINK, PROFILE=profile, ADDRESS=own, DETECTOR=detector, MTU=mtu, EVE=EVE_FILE
+        )
+        lines += [
+            f"dpi :: KeywordMatch({', '.join(settings)},\n  CAPACITY {capacity_of(chain.firewall)});",
+            f"dpi[0] -> {inner} -> [1]dpi;",
+            f"channel :: Classifier(24/{own.packed.hex()}, -) -> [2]dpi;  channel[1] -> {entries[0]};",
+        ]
+        inner, entries[0] = "[0]dpi;  dpi[1]", "channel;  dpi[2] -> inside_tunnel"
+    lines.append(wire_sides(chain, devices, [inner, "[1]encrypt;  decrypt[0]"]))
     for port, side in enumerate(SIDES):
         tun = f"KernelTun(0.0.0.0/0, DEVNAME {names.device('tun', side)}, MTU {mtu})"
-        lines.append(f"encrypt[{port}] -> {side}_tunnel :: {tun} -> [{1 - port}]decrypt;")
+        lines.append(f"encrypt[{port}] -> {side}_tunnel :: {tun} -> {entries[port]};")
         lines.append(f"encrypt[{port + 2}] -> [1]{side};  // Errors for packets that are too big.")
     return "".join(f"{line}\n" for line in lines)
 
@@ -102,7 +117,9 @@ def run_gateway(chain: PrivateChain, site: Site, run_dir: Path | None) -> None:
 
 def _start_router(chain: PrivateChain, site: Site, node: NodeFacts, children: Children) -> None:
     with site.switching():
-        graph = compose(chain, node, _arguments(site, site.require_policy(), fixed_settings(chain)))
+        policy = site.require_policy()
+        profile = site.inspection_file(policy, GATEWAY_FILE).name
+        graph = compose(chain, node, _arguments(site, policy, fixed_settings(chain)), profile)
         replace_file(site.directory / GRAPH_FILE, graph.encode())
         site.control_socket.unlink(missing_ok=True)
         command = [str(find_host().program), "-u", site.control_socket.name, "-f", GRAPH_FILE]
@@ -129,9 +146,15 @@ class Gateway:
     def load(self, policy: Policy) -> None:
         """It also reads the key again. Returns once the router has switched."""
         with self._session() as session:
-            reply = session.write("encrypt.reload", ", ".join(_arguments(self._site, policy, self.settings)))
-            if not reply.ok:
-                raise FlowkeelError(f"the gateway refused the policy: {' '.join(reply.messages) or reply}")
+            writes = (
+                {"dpi": self._site.inspection_file(policy, GATEWAY_FILE).name} if policy.basis.dpi else {}
+            )
+            writes["encrypt"] = ", ".join(_arguments(self._site, policy, self.settings))
+            for element, text in writes.items():
+                if not (reply := session.write(f"{element}.reload", text)).ok:
+                    raise FlowkeelError(
+                        f"the gateway refused the policy: {' '.join(reply.messages) or reply}"
+                    )
             deadline = time.monotonic() + _PATIENCE
             while (status := session.read("encrypt.reload_status").decode().strip()) != "done":
                 if status != "pending" or time.monotonic() > deadline:
@@ -149,6 +172,8 @@ class Gateway:
             handlers |= {"version": "encrypt.version", "key_id": "encrypt.key_id"}
             status: dict[str, Any] = {name: int(session.read(handler)) for name, handler in handlers.items()}
             status["drops"] = {element: counts(element) for element in ("encrypt", "decrypt", *SIDES)}
+            if self._site.require_policy().basis.dpi:
+                status["dpi"], status["drops"]["dpi"] = json.loads(session.read("dpi.status")), counts("dpi")
         run_dir = json.loads(self._site.running_file.read_text())["run_dir"]
         tunnels = Tunnels(network.Names(chain), run_dir and Path(run_dir), entry)
         return status | {"handshakes": {side: tunnels.last_handshake(side) for side in SIDES}}

@@ -5,7 +5,7 @@ import json
 import subprocess
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from ipaddress import IPv6Interface
+from ipaddress import IPv6Address, IPv6Interface
 from pathlib import Path
 
 from flowkeel.chain.fields import SIDES
@@ -27,13 +27,18 @@ class Names:
 
     def chain_address(self, side: str) -> IPv6Interface:
         """The provider's own addresses lie in fc00::/8, where no ciphertext does."""
-        return self._address(side, 0xFE)
+        return self._address(SIDES.index(side), 0xFE)
 
     def end_address(self, side: str) -> IPv6Interface:
-        return self._address(side, 1)
+        return self._address(SIDES.index(side), 1)
 
-    def _address(self, side: str, host: int) -> IPv6Interface:
-        return IPv6Interface(f"fc00:{self.tag[:2]}:{self.tag[2:]}:{SIDES.index(side) + 1}::{host:x}/64")
+    @property
+    def channel(self) -> tuple[IPv6Address, IPv6Address]:
+        """The gateway's and the detector's ends of the token channel."""
+        return self._address(len(SIDES), 1).ip, self._address(len(SIDES), 2).ip
+
+    def _address(self, network: int, host: int) -> IPv6Interface:
+        return IPv6Interface(f"fc00:{self.tag[:2]}:{self.tag[2:]}:{network + 1}::{host:x}/64")
 
 
 def run(argv: Sequence[str], script: str = "", *, wrapper: Sequence[str] = ()) -> str:

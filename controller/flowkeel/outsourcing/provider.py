@@ -11,12 +11,15 @@ import yaml
 from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.fields import SIDES
 from flowkeel.chain.functions.balancer import Balancer
+from flowkeel.chain.functions.dpi import Dpi
 from flowkeel.chain.functions.firewall import Firewall
 from flowkeel.chain.functions.limiter import Limiter
 from flowkeel.chain.functions.nat import Nat
 from flowkeel.chain.model import Chain, Function
 from flowkeel.chain.private import PrivateChain, Rewrite, capacity_of, parse_endpoint
+from flowkeel.errors import InputError
 from flowkeel.hosts import replace_file
+from flowkeel.ids.documents import DETECTOR_FILE
 from flowkeel.outsourcing.network import Names
 from flowkeel.outsourcing.tunnel_end import NFTABLES_FILE, TunnelEnd
 
@@ -39,6 +42,7 @@ class Ciphertext:
     rules: str
     pool: Sequence[str] = ()
     rewrites: Sequence[Rewrite] = ()
+    detector: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,16 @@ class Delivery:
 
     @property
     def bundle(self) -> Bundle:
-        return Bundle(Chain.model_validate(self._spec()), {RULES_FILE: self.ciphertext.rules.encode()})
+        if self.chain.dpi and not self.ciphertext.detector:
+            raise InputError(
+                f"only the provider has the {DETECTOR_FILE} for a 'profile', so this needs --load"
+            )
+        return Bundle(Chain.model_validate(self._spec()), self._named_files)
+
+    @property
+    def _named_files(self) -> dict[str, bytes]:
+        detector = self.ciphertext.detector
+        return {RULES_FILE: self.ciphertext.rules.encode(), **({DETECTOR_FILE: detector} if detector else {})}
 
     def write(self, folder: Path) -> list[str]:
         """Returns the names of the files."""
@@ -61,17 +74,14 @@ class Delivery:
             gateway_key=self.gateway_key,
             mtu=private.tunnel.mtu,
         )
-        files = {TUNNEL_FILE: yaml.safe_dump(end.model_dump(mode="json"), sort_keys=False)}
+        files = {TUNNEL_FILE: yaml.safe_dump(end.model_dump(mode="json"), sort_keys=False).encode()}
         if private.provider.type == "nftables":
-            files[NFTABLES_FILE] = self.ciphertext.rules
+            files[NFTABLES_FILE] = self.ciphertext.rules.encode()
         else:
-            files |= {
-                RULES_FILE: self.ciphertext.rules,
-                CHAIN_FILE: yaml.safe_dump(self._spec(), sort_keys=False),
-            }
+            files |= self._named_files | {CHAIN_FILE: yaml.safe_dump(self._spec(), sort_keys=False).encode()}
         folder.mkdir(parents=True, exist_ok=True)
-        for name, text in files.items():
-            replace_file(folder / name, text.encode())
+        for name, content in files.items():
+            replace_file(folder / name, content)
         return list(files)
 
     def _spec(self) -> Spec:
@@ -79,6 +89,10 @@ class Delivery:
         return outline(self.chain) | {"functions": functions}
 
     def _translate(self, function: Function) -> Iterator[Spec]:
+        if isinstance(function, Dpi):
+            own = {"rules": DETECTOR_FILE, "address": str(Names(self.chain.name).channel[1])}
+            yield {"name": function.name, "type": "detector", **own, "cache_mib": function.cache_mib}
+            return
         spec = function.model_dump(mode="json", include=_FUNCTION_KEYS, exclude_defaults=True)
         capacity = capacity_of(function)
         # All flows are IPv6 here.

@@ -2,7 +2,7 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Literal
@@ -25,11 +25,12 @@ class Basis(Model):
     mode: str
     pool: tuple[str, ...]
     reveal: tuple[str, ...]
+    dpi: bool = False
 
     @classmethod
     def of(cls, chain: PrivateChain) -> "Basis":
         reveal = tuple(sorted(set(chain.private.reveal)))
-        return cls(mode=chain.mode, pool=tuple(map(str, chain.pool)), reveal=reveal)
+        return cls(mode=chain.mode, pool=tuple(map(str, chain.pool)), reveal=reveal, dpi=bool(chain.dpi))
 
     def differences(self, other: "Basis") -> str:
         return " and ".join(key for key, value in self if value != getattr(other, key))
@@ -47,6 +48,8 @@ class Policy(Model):
     """What the provider is to do."""
     permitted: tuple[Rewrite, ...]
     """What the gateway accepts: those, and earlier ones whose connections may still be open."""
+    inspection: str | None = None
+    """A digest of what `dpi` looks for."""
 
 
 class Site:
@@ -61,6 +64,9 @@ class Site:
 
     def labels(self, policy: Policy) -> Path:
         return self.directory / f"labels-{policy.number}"
+
+    def inspection_file(self, policy: Policy, name: str) -> Path:
+        return self.directory / f"dpi-{policy.number}-{name}"
 
     def policy(self) -> Policy | None:
         try:
@@ -89,9 +95,12 @@ class Site:
         if not self.tunnel_key.exists():
             write_secret(self.tunnel_key, wireguard.generate_key())
 
-    def draft(self, policy: Policy, former: Policy | None) -> None:
-        """Begins the label file of a policy that is not yet in force."""
-        self.labels(policy).unlink(missing_ok=True)
+    def draft(self, policy: Policy, former: Policy | None, inspection: Mapping[str, bytes]) -> None:
+        """Begins the files of a policy that is not yet in force."""
+        for path in self._files_of(policy.number):
+            path.unlink()
+        for name, content in inspection.items():
+            write_secret(self.inspection_file(policy, name), content)
         if former:
             write_secret(self.labels(policy), self.labels(former).read_text(encoding="utf-8"))
 
@@ -100,8 +109,11 @@ class Site:
         write_secret(self._policy_file, policy.model_dump_json(indent=1))
 
     def tidy(self, policy: Policy) -> None:
-        for path in {*self.directory.glob("labels-*")} - {self.labels(policy)}:
+        for path in self._files_of("*") - self._files_of(policy.number):
             path.unlink()
+
+    def _files_of(self, number: int | str) -> set[Path]:
+        return {*self.directory.glob(f"labels-{number}"), *self.directory.glob(f"dpi-{number}-*")}
 
     def turn(self) -> AbstractContextManager[None]:
         """For a whole update, which may wait long for the provider."""

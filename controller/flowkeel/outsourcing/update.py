@@ -3,12 +3,17 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
+from flowkeel.chain.loader import ChainFile
 from flowkeel.chain.private import PrivateChain, Rewrite, end_to_end
 from flowkeel.errors import ConflictError, FlowkeelError
+from flowkeel.ids.documents import DETECTOR_FILE
 from flowkeel.outsourcing import wireguard
+from flowkeel.outsourcing.clear_rules import clear_rules
 from flowkeel.outsourcing.encryption import encrypt
 from flowkeel.outsourcing.gateway import Gateway, fixed_settings
+from flowkeel.outsourcing.inspection import Inspection
 from flowkeel.outsourcing.provider import Ciphertext, Delivery
 from flowkeel.outsourcing.site import Basis, Policy, Site
 from flowkeel.private.engine import Rules
@@ -42,6 +47,12 @@ class Updater:
     chain: PrivateChain
     rules: Rules
     site: Site
+    inspection: Inspection | None = None
+
+    @classmethod
+    def of(cls, source: ChainFile, chain: PrivateChain, site: Site) -> "Updater":
+        """`chain` is the file's, or a variant of it."""
+        return cls(chain, clear_rules(source), site, Inspection.of(source) if chain.dpi else None)
 
     def begin(self) -> Delivery:
         """What the provider needs for the policy in force, which is the file's if there was none."""
@@ -61,7 +72,7 @@ class Updater:
         """For a site that is thrown away."""
         self.site.make_key()
         policy = self._draft(None)
-        return encrypt(self.chain, self.rules, self.site, policy, policy.rewrites)
+        return self._ciphertext(policy, policy.rewrites, "update")
 
     def update(self, load: Load, *, discard_state: bool = False, forget: bool = False) -> bool:
         """Returns whether the policy changed. Wherever it is cut short, running it again completes it.
@@ -90,19 +101,23 @@ class Updater:
             return True
 
     def warnings(self) -> list[str]:
-        gateway = Gateway(self.site)
+        gateway, own = Gateway(self.site), self.inspection.warnings if self.inspection else []
         if not gateway.is_running():
-            return [f"no gateway is running for {self.site.directory}"]
+            return [*own, f"no gateway is running for {self.site.directory}"]
         stale = [key for key, value in fixed_settings(self.chain).items() if gateway.settings[key] != value]
-        return [f"the gateway takes up the new {key!r} when it is restarted" for key in stale]
+        return own + [f"the gateway takes up the new {key!r} when it is restarted" for key in stale]
 
     @property
     def _digest(self) -> str:
         return hashlib.sha256(self.rules.text.encode()).hexdigest()
 
+    @cached_property
+    def _inspection_digest(self) -> str | None:
+        return self.inspection.digest if self.inspection else None
+
     def _is_in_force(self, policy: Policy) -> bool:
-        wanted = (self._digest, Basis.of(self.chain), tuple(self.chain.rewrites))
-        return (policy.digest, policy.basis, policy.rewrites) == wanted
+        wanted = (self._digest, Basis.of(self.chain), tuple(self.chain.rewrites), self._inspection_digest)
+        return (policy.digest, policy.basis, policy.rewrites, policy.inspection) == wanted
 
     def _meanwhile(self, old: Policy, new: Policy) -> list[Rewrite]:
         """A new backend is used only once the gateway permits it, but a new service must be there first."""
@@ -125,12 +140,18 @@ class Updater:
             digest=self._digest,
             rewrites=rewrites,
             permitted=permitted_after(rewrites, None if forget else old),
+            inspection=self._inspection_digest,
         )
-        self.site.draft(policy, old)
+        self.site.draft(policy, old, self.inspection.files(self.site.key) if self.inspection else {})
         return policy
 
-    def _delivery(self, policy: Policy, rewrites: Sequence[Rewrite], step: Step = "update") -> Delivery:
+    def _ciphertext(self, policy: Policy, rewrites: Sequence[Rewrite], step: Step) -> Ciphertext:
         ciphertext = encrypt(self.chain, self.rules, self.site, policy, rewrites, step)
+        detector = self.site.inspection_file(policy, DETECTOR_FILE)
+        return replace(ciphertext, detector=detector.read_bytes()) if detector.exists() else ciphertext
+
+    def _delivery(self, policy: Policy, rewrites: Sequence[Rewrite], step: Step = "update") -> Delivery:
+        ciphertext = self._ciphertext(policy, rewrites, step)
         return Delivery(self.chain, ciphertext, wireguard.public_key(self.site.tunnel_key))
 
     def _switch(self, policy: Policy) -> None:

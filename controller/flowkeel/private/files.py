@@ -30,15 +30,15 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
-def write_secret(path: Path, text: str, *, replace: bool = True) -> None:
+def write_secret(path: Path, content: str | bytes, *, replace: bool = True) -> None:
     """With mode 0600, and on disk when this returns. Without `replace`, it may raise FileExistsError."""
     target = path.resolve()
     with _folder_of(path) as folder:
         descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".flowkeel-")
         draft = Path(name)
         try:
-            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-                file.write(text)
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 if replace and target.exists() and os.geteuid() == 0:
                     os.fchown(descriptor, target.stat().st_uid, target.stat().st_gid)

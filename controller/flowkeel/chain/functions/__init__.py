@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Union, get_args
 from pydantic import Discriminator, Tag
 
 from flowkeel.chain.fields import Model
-from flowkeel.chain.functions import balancer, firewall, limiter, monitor, nat
+from flowkeel.chain.functions import balancer, dpi, firewall, limiter, monitor, nat
 from flowkeel.chain.functions.base import Builtin
 from flowkeel.chain.functions.own import ClickFunction
 
@@ -15,6 +15,8 @@ BUILTINS: tuple[type[Builtin], ...] = (
     nat.Nat,
     balancer.Balancer,
     limiter.Limiter,
+    dpi.Dpi,
+    dpi.Detector,
 )
 
 _TYPES = {get_args(model.model_fields["type"].annotation)[0]: model for model in BUILTINS}

@@ -48,6 +48,8 @@ class Builtin(Model):
     ELEMENT: ClassVar[str]
     LIVE: ClassVar[frozenset[str]] = frozenset()
     """The keys that the element's `reload` handler can change, with the files that they name."""
+    RAW_FILES: ClassVar[bool] = False
+    """Its files are kept byte for byte, and not as text."""
 
     name: FunctionName
     type: str
