@@ -41,6 +41,8 @@ int main() { return imb_get_errno(alloc_mb_mgr(0)); }' |
          $CXX -x c++ - -lIPSec_MB -o conftest 2>&AS_MESSAGE_LOG_FD],
       [AC_MSG_RESULT([yes]); IPSEC_MB_LIBS=-lIPSec_MB], [AC_MSG_RESULT([no])])
 AC_SUBST([IPSEC_MB_LIBS])
+FLOWKEEL_LIBRARY([htp], [libhtp-dev])
+FLOWKEEL_LIBRARY([libpcre2-8], [libpcre2-dev])
 FLOWKEEL_LIBRARY([libxxhash], [libxxhash-dev])
 FLOWKEEL_LIBRARY([fmt], [libfmt-dev])
 FLOWKEEL_LIBRARY([nlohmann_json], [nlohmann-json3-dev])
