@@ -17,6 +17,7 @@ COMMON = {"name", "class", "config", "ports", "handlers", "scheduled", "tickets"
 ARGUMENTS = {
     "ControlSocket": ["TCP, 0", "UNIX, socket"],
     "Firewall": ["RULE accept"],
+    "KeywordMatch": ["key, profile"],
     "NAT": ["198.18.2.254"],
 }
 # A probed element has no ports. If some handlers depend on them, those of `it` in a real graph count too.

@@ -183,7 +183,7 @@ def test_the_provider_filters_and_caches_what_it_cannot_read(site, tap, eventual
     ]
     frames = {host: stop() for host, stop in taps.items()}
     at_server = frames.pop("server")
-    print("XX", [f[-40:] for f in at_server if WATERMARK[:4] in f])
+    # The segments before the one that completes a keyword are delivered.
     assert holding(at_server, b"of the board", b"notcasino") == [b"of the board", b"notcasino"]
     assert (
         holding(at_server, WATERMARK[-8:], b"www.casino", b"ossip/today HTTP/1.1\r\nHost: news", b"passwd")

@@ -10,7 +10,7 @@ tcp::Events::Handler note(Log& log, const char* word) {
   return [&log, word](tcp::Stream&) { log.emplace_back(word); };
 }
 
-tcp::Events::Filter begins_with(char letter, int* calls = nullptr) {
+tcp::Events::Filter begins_with(uint8_t letter, int* calls = nullptr) {
   return [=](tcp::Stream& stream) {
     if (calls != nullptr) ++*calls;
     return !stream.segment().payload.empty() && stream.segment().payload[0] == letter;

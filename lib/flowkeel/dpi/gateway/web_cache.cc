@@ -201,7 +201,8 @@ void CacheClient::take_response(const HttpHead& request, const HttpHead& head) {
 
 void CacheClient::on_body(Side side, Bytes bytes) {
   if (side == kClient || !object_) return;
-  if ((object_->body += text_of(bytes)).size() > WebCache::kLargestBody) object_.reset();
+  object_->body += text_of(bytes);
+  if (object_->body.size() > WebCache::kLargestBody) object_.reset();
 }
 
 void CacheClient::on_end(Side side) {

@@ -28,7 +28,8 @@ std::optional<std::string> Inflater::take(Bytes bytes) {
   if (failed_) return std::string(text_of(bytes));
   std::string whole_start;
   if (!stream_) {
-    if ((start_ += text_of(bytes)).size() < 2) return "";
+    start_ += text_of(bytes);
+    if (start_.size() < 2) return "";
     begin();
     bytes = bytes_of(whole_start = std::move(start_));
   }
