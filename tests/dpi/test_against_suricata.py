@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from random import Random
@@ -72,6 +73,11 @@ def test_alerts_are_suricata_s_at_every_split(compilation, tmp_path):
     wrong = differences([(each, each) for each in whole])
     assert not wrong, f"{len(wrong)} differ:\n" + "\n".join(map(str, wrong[:60]))
 
+    # The splits of one sample may have to share a host, whose alerts a threshold would count together.
+    rules = tmp_path / "all.rules"
+    rules.write_bytes(re.sub(rb"\b(threshold|detection_filter) ?:[^;]*;", b"", rules.read_bytes()))
+    expected, _ = run_suricata(tmp_path, tmp_path / "whole.pcap", "all.rules")
+    rulings = [replace(each, rule=replace(each.rule, threshold=None)) for each in rulings]
     splits = (
         (addresses.place(split, rule.header, side), conversation)
         for conversation, rule, side in samples[::STRIDE]

@@ -48,9 +48,11 @@ def client_hello(name):
     return sent.read()
 
 
+SPACED = b"HTTP/1.1 200 OK\r\nContent-Length: 8\r\n\r\n\r\n<gap>\r"
 POST = b"POST / HTTP/1.1\r\nHost: a\r\n"
 # A rule's options, its protocol in BlindBox's terms, what it matches, and what it does not.
 CASES = [
+    ('flow:to_client; file_data; content:"|0d 0a|<gap>|0d|";', 1, [say(get(), SPACED)], []),
     (
         'content:"attack at dawn";',
         1,

@@ -170,6 +170,21 @@ size_t HttpParser::memory() const {
 
 bool HttpParser::parse(Side side, Bytes bytes) {
   if (bytes.empty() || tunnelled_) return true;
+  // Where a response's head is cut after a CR, libhtp takes the LF with a CR that begins the body for one line's end.
+  std::string joined;
+  if (side == kServer && std::exchange(owes_return_, false))
+    bytes = bytes_of(joined.append("\r").append(text_of(bytes)));
+  if (side == kClient || bytes.back() != '\r') return give(side, bytes);
+  if (!give(side, bytes.first(bytes.size() - 1))) return false;
+  const htp_tx_t* transaction = htp_connp_get_out_tx(parser_);
+  owes_return_ = unparsed_[side].empty() && transaction != nullptr &&
+                 transaction->response_progress == HTP_RESPONSE_HEADERS;
+  if (!unparsed_[side].empty()) unparsed_[side] += '\r';
+  return owes_return_ || !unparsed_[side].empty() || give(side, bytes.last(1));
+}
+
+bool HttpParser::give(Side side, Bytes bytes) {
+  if (bytes.empty() || tunnelled_) return true;
   const int state = (side == kClient ? htp_connp_req_data : htp_connp_res_data)(parser_, nullptr,
                                                                                 bytes.data(), bytes.size());
   tunnelled_ = state == HTP_STREAM_TUNNEL;

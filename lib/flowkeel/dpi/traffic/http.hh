@@ -56,6 +56,7 @@ class HttpParser {
 
   void restart();
   bool parse(Side side, Bytes bytes);
+  bool give(Side side, Bytes bytes);
   void collect();
 
   HttpListener& listener_;
@@ -67,6 +68,7 @@ class HttpParser {
   size_t collected_ = 0;
   size_t field_bytes_ = 0;  // of those that are open
   bool tunnelled_ = false;
+  bool owes_return_ = false;
 };
 
 }  // namespace flowkeel::dpi
