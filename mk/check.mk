@@ -32,13 +32,16 @@ $(SIMULATOR): $(call objects,tests/sim) $(LIBRARY)
 	@$(CXX) $(CXXFLAGS) $(LDFLAGS) -pthread $(filter %.o,$^) $(USE_LIBRARY) -o $@
 
 # Ten parts, so that make -j runs them side by side.
-simulate: $(foreach part,0 1 2 3 4 5 6 7 8 9,simulate/$(part) simulate-rollback/$(part))
+simulate: $(foreach part,0 1 2 3 4 5 6 7 8 9,simulate/$(part) simulate-rollback/$(part) simulate-geo/$(part))
 
 simulate/%: $(SIMULATOR)
 	$(SIMULATOR) --first $*0001 --seeds 10000
 
 simulate-rollback/%: $(SIMULATOR)
 	$(SIMULATOR) --mode rollback --first $*0001 --seeds 5000
+
+simulate-geo/%: $(SIMULATOR)
+	$(SIMULATOR) --mode geo --first $*0001 --seeds 2000
 
 # A lab needs the machine to itself, or its nodes are taken for dead.
 test: all unit-tests
@@ -99,6 +102,7 @@ sanitize-address: all
 	$(BUILD)/asan/tests/unit --gtest_brief=1
 	$(BUILD)/asan/tests/sim --seeds 300
 	$(BUILD)/asan/tests/sim --mode rollback --seeds 300
+	$(BUILD)/asan/tests/sim --mode geo --seeds 100
 	$(call under,asan,UBSAN_OPTIONS=log_path=$(abspath $(BUILD))/asan/report ASAN_OPTIONS,$(SANITIZED_TESTS))
 
 sanitize-thread: all

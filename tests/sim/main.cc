@@ -1,4 +1,5 @@
-// Runs a simulator:  sim [--mode chain|rollback] [--seeds N] [--first SEED] [--without SAFEGUARD] [--verbose]
+// Runs a simulator:  sim [--mode chain|rollback|geo] [--seeds N] [--first SEED] [--without SAFEGUARD] [--verbose]
+#include "tests/sim/geo/scenario.hh"
 #include "tests/sim/rollback/scenario.hh"
 #include "tests/sim/scenario.hh"
 
@@ -20,9 +21,10 @@ struct Options {
 
 int usage() {
   std::fputs(
-      "usage: sim [--mode chain|rollback] [--seeds N] [--first SEED] [--verbose] [--without SAFEGUARD]\n"
+      "usage: sim [--mode chain|rollback|geo] [--seeds N] [--first SEED] [--verbose] [--without SAFEGUARD]\n"
       "  chain:     read-stamps, epochs, leases, tail-retransmission, reverse-hold\n"
-      "  rollback:  vector-clocks, watermarks, tail-probes, first-snapshot, pal-order, logged-values\n",
+      "  rollback:  vector-clocks, watermarks, tail-probes, first-snapshot, pal-order, logged-values\n"
+      "  geo:       relays, tombstones, seat-handover, commit\n",
       stderr);
   return 2;
 }
@@ -76,6 +78,14 @@ int main(int argc, char** argv) {
                                     {"leases", &on.leases},
                                     {"tail-retransmission", &on.tail_retransmission},
                                     {"reverse-hold", &on.reverse_hold}});
+  }
+  if (options.mode == "geo") {
+    geo::Safeguards on;
+    return simulate<sim::sharing::Scenario>(argv[0], options, on,
+                                            {{"relays", &on.relays},
+                                             {"tombstones", &on.tombstones},
+                                             {"seat-handover", &on.seat_handover},
+                                             {"commit", &on.commit}});
   }
   if (options.mode != "rollback") return usage();
   rollback::Safeguards on;

@@ -7,6 +7,7 @@ import pytest
 
 SAFEGUARDS = {
     "chain": ["read-stamps", "epochs", "leases", "tail-retransmission", "reverse-hold"],
+    "geo": ["relays", "tombstones", "seat-handover", "commit"],
     "rollback": [
         "vector-clocks",
         "watermarks",
@@ -49,6 +50,20 @@ def test_rollback_holds_through_lost_pals_and_crashes_in_recovery(simulate):
         "logger crashes",
     ):
         assert counts[fault] > 40, fault
+
+
+def test_instances_converge_through_every_kind_of_fault(simulate):
+    result = simulate("--mode", "geo", "--seeds", 300)
+    assert result.returncode == 0, result.stdout
+    counts = {what: int(count) for count, what in re.findall(r"(\d+) ([a-zA-Z ]+)", result.stdout)}
+    for kind in ("deletions", "crashes", "failovers", "joins", "leaves", "partitions", "snapshots"):
+        assert counts[kind] > 100, kind
+
+
+@pytest.mark.parametrize("seed", [1220, 1858, 2663, 3465, 5231, 6016])
+def test_instances_converge_where_forgotten_deletions_and_borrowed_counts_meet(simulate, seed):
+    result = simulate("--mode", "geo", "--first", seed)
+    assert result.returncode == 0, result.stdout
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,11 @@ Registry& registry() {
   return *instance;
 }
 
+bool is_part_of(std::string_view element, std::string_view function) {
+  return element.starts_with(function) &&
+         (element.size() == function.size() || element[function.size()] == '/');
+}
+
 }  // namespace
 
 std::string State::without_numbers(std::string_view name) {
@@ -58,6 +63,25 @@ void State::add(std::string field, Object& object, unsigned shard) {
   fields_.push_back({std::move(field), &object, shard});
 }
 
+void State::declare(const std::string& field, Convergent& object) {
+  object.declare([&](const std::string& suffix, Object& part) {
+    add(field + suffix, part, shards() == 1 ? 0 : kShared);
+  });
+  convergent_.emplace_back(field, &object);
+}
+
+void State::for_each_convergent(const void* router, std::string_view function,
+                                const std::function<void(const std::string&, Convergent&)>& visit) {
+  std::vector<std::pair<std::string, Convergent*>> found;
+  for (const State* state : all_of(router)) {
+    if (!is_part_of(state->element_, function)) continue;
+    for (const auto& [field, object] : state->convergent_)
+      found.emplace_back(without_numbers(state->element_.substr(function.size())) + "." + field, object);
+  }
+  std::ranges::stable_sort(found, {}, &decltype(found)::value_type::first);
+  for (const auto& [name, object] : found) visit(name, *object);
+}
+
 bool State::active() const {
   return sequencer_ != nullptr ? current_journal != nullptr || sequencer_->serving() : partition_->writable();
 }
@@ -94,10 +118,7 @@ Claim::~Claim() {
   std::erase(registry().claims, this);
 }
 
-bool Claim::covers(std::string_view element) const {
-  return element.starts_with(function_) &&
-         (element.size() == function_.size() || element[function_.size()] == '/');
-}
+bool Claim::covers(std::string_view element) const { return is_part_of(element, function_); }
 
 bool Claim::contested() const {
   std::lock_guard lock(registry().mutex);
@@ -129,6 +150,12 @@ bool Claim::is_declared(std::string_view element) const {
 
 bool Claim::is_ordered(std::string_view element) const {
   return any_state([&](const State& state) { return state.ordered_ && state.element_ == element; });
+}
+
+void Claim::offer_transactions(const Pause& transact) const {
+  for (State* state : State::all_of(router_)) {
+    if (covers(state->element_)) state->transact_ = transact;
+  }
 }
 
 void Claim::take_up(std::span<Partition* const> shards, Partition* shared, std::recursive_mutex* mutex,

@@ -1,6 +1,7 @@
 // How an element declares its state, and how a chain finds it.
 #pragma once
 
+#include <flowkeel/state/convergent.hh>
 #include <flowkeel/state/journal.hh>
 #include <flowkeel/state/partition.hh>
 
@@ -51,6 +52,8 @@ class State {
   void declare(std::string field, Object& object) { add(std::move(field), object, kShared); }
   // An object that only `shard` touches. Declare one for each shard, and choose by current_shard.
   void declare(std::string field, Object& object, unsigned shard) { add(std::move(field), object, shard); }
+  // One that a Sharing element keeps equal with other instances'. Without one, it is ordinary state.
+  void declare(const std::string& field, Convergent& object);
   void declare(std::string field, Input& input) { inputs_.emplace_back(std::move(field), &input); }
   // Says that the element guards all its objects with locks that each have an Order, so that under rollback
   // recovery threads need not take turns for it.
@@ -63,6 +66,11 @@ class State {
   bool perform(Input& input, Bytes argument = {});
   // The same, in sequence with one shard's packets, for an input that touches that shard's objects.
   bool perform_on(unsigned shard, Input& input, Bytes argument = {});
+  // For a timer: runs `action` in a transaction that is logged at once. A chain that cannot take one now leaves it out.
+  void transact(const std::function<void()>& action) { transact_ ? transact_(action) : action(); }
+  // Calls visit(name, object) for the convergent objects of `function`, or of all in the compound of that name.
+  static void for_each_convergent(const void* router, std::string_view function,
+                                  const std::function<void(const std::string&, Convergent&)>& visit);
   // Calls `action` while no shard runs. For handlers, during which Click and FastClick keep their other threads going.
   void at_rest(const std::function<void()>& action) const { pause_ ? pause_(action) : action(); }
   // While this is true a replay may have stopped halfway, holding locks. Handlers must then take none.
@@ -77,6 +85,8 @@ class State {
   void expire() {
     if (!claimed()) own_.expire();
   }
+  // True under rollback recovery.
+  bool is_sequenced() const { return sequencer_ != nullptr; }
   bool claimed() const { return partition_ != &own_; }
 
  private:
@@ -106,7 +116,9 @@ class State {
   std::vector<Field> fields_;
   std::vector<std::pair<std::string, Input*>> inputs_;
   Sequencer* sequencer_ = nullptr;
+  std::vector<std::pair<std::string, Convergent*>> convergent_;
   Pause pause_;
+  Pause transact_;
   bool ordered_ = false;
 };
 
@@ -132,6 +144,8 @@ class Claim {
   // `shared` may be null if there are no shared objects.
   void take_up(std::span<Partition* const> shards, Partition* shared, std::recursive_mutex* mutex,
                Sequencer* sequencer = nullptr) const;
+  // `transact` calls its argument in a transaction of the function's first shard.
+  void offer_transactions(const Pause& transact) const;
 
  private:
   friend class State;

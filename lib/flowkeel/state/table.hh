@@ -70,6 +70,10 @@ class Table : public Object {
   using Watcher = std::function<void(const Record&, Turnover)>;
   void watch(Watcher watcher) { watchers_.push_back(std::move(watcher)); }
 
+  // For sharing it with other instances: is told of each update, and each touch that is logged, before it is made.
+  using Follower = std::function<void(const Record& before, const Record& after)>;
+  void follow(Follower follower) { follower_ = std::move(follower); }
+
   uint32_t size() const { return used_.size(); }
   uint32_t capacity() const { return capacity_; }
   size_t memory() const { return pages_.size() + index_.memory() + used_.memory(); }
@@ -114,10 +118,8 @@ class Table : public Object {
     if (!partition().writable()) [[unlikely]]
       return;
     slot.seen = partition().now();
-    if (slot.seen - slot.seen_logged > slot.timeout / 4U) [[unlikely]] {
-      slot.seen_logged = slot.seen;
-      mark_changed(slot);
-    }
+    if (slot.seen - slot.seen_logged > slot.timeout / 4U) [[unlikely]]
+      log_touch(slot);
   }
 
   Entry find(const Key& key) { return find(key, hash_of(key)); }
@@ -139,7 +141,7 @@ class Table : public Object {
     uint32_t at = used_.lowest_free();
     link(at, record);
     Entry entry(&slots_[at], 0);
-    update(entry, record, timeout);
+    write(slots_[at], record, timeout);
     tell(record, Turnover::kInserted);
     return entry;
   }
@@ -147,17 +149,16 @@ class Table : public Object {
   // `record` must have the entry's keys.
   void update(Entry entry, const Record& record, Millis timeout) {
     if (!partition().writable()) return;
-    Slot& slot = *entry.slot_;
-    slot.record = record;
-    slot.timeout = timeout == kUntilErased ? timeout : std::min(timeout, kLongestTimeout);
-    slot.seen = slot.seen_logged = partition().now();
-    slot.written = partition().note_write();
-    mark_changed(slot);
+    if (follower_) [[unlikely]]
+      follower_(*entry, record);
+    write(*entry.slot_, record, timeout);
   }
 
   // The same without keeping the entry alive.
   void amend(Entry entry, const Record& record) {
     if (!partition().writable()) return;
+    if (follower_) [[unlikely]]
+      follower_(*entry, record);
     entry.slot_->record = record;
     entry.slot_->written = partition().note_write();
     mark_changed(*entry.slot_);
@@ -211,6 +212,15 @@ class Table : public Object {
     bool stale = !partition().repeatable() && partition().stepped_down_since(slot.seen);
     return static_cast<int32_t>(partition().now() -
                                 (stale ? slot.seen_logged + slot.timeout / 4U : slot.seen));
+  }
+
+  // For sharing too: how long ago the entry was last known to be found, and taking another instance's word for that.
+  Millis unlogged_for(Entry entry) const { return partition().now() - entry.slot_->seen_logged; }
+  void backdate(Entry entry, Millis idle, bool slack) {
+    Slot& slot = *entry.slot_;
+    slot.seen_logged =
+        partition().now() - (slot.timeout == kUntilErased ? 0 : std::min(idle, kLongestTimeout));
+    slot.seen = slot.seen_logged + (slack ? slot.timeout / 4U : 0);
   }
 
  protected:
@@ -334,6 +344,20 @@ class Table : public Object {
     tell(slot.record, why);
   }
 
+  void write(Slot& slot, const Record& record, Millis timeout) {
+    slot.record = record;
+    slot.timeout = timeout == kUntilErased ? timeout : std::min(timeout, kLongestTimeout);
+    slot.seen = slot.seen_logged = partition().now();
+    slot.written = partition().note_write();
+    mark_changed(slot);
+  }
+
+  [[gnu::noinline]] void log_touch(Slot& slot) {
+    if (follower_) follower_(slot.record, slot.record);
+    slot.seen_logged = slot.seen;
+    mark_changed(slot);
+  }
+
   void tell(const Record& record, Turnover why) const {
     for (const Watcher& watcher : watchers_) watcher(record, why);
   }
@@ -434,6 +458,7 @@ class Table : public Object {
   std::vector<uint32_t> changed_;
   StepLog steps_;
   std::vector<Watcher> watchers_;
+  Follower follower_;
   Pages pages_;
 };
 
