@@ -56,6 +56,10 @@ int ChainNode::take_up_state(ErrorHandler* errh) {
     std::vector<Partition*> shards(_runners.size());
     for (size_t i = 0; i < shards.size(); i++) shards[i] = &_node->state(function, i);
     claim.take_up(shards, shared, _node->shared_mutex(function));
+    claim.offer_transactions([this, function](const std::function<void()>& errand) {
+      const std::lock_guard held(_runners.front().mutex);
+      _node->shard(0).transact(function, errand, lease_clock());
+    });
   }
   return 0;
 }

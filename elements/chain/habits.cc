@@ -7,7 +7,7 @@ namespace {
 
 // By name, since the hosts' own classes cannot say so themselves.
 constexpr std::string_view kHolders = R"(
-    ARPQuerier IPReassembler Queue SimpleQueue ThreadSafeQueue
+    ARPQuerier DelayUnqueue IPReassembler Queue SimpleQueue ThreadSafeQueue
 )";
 constexpr std::string_view kStateless = R"(
     AddressInfo Align AlignmentInfo ARPResponder CheckLength Classifier ClassSwitch DropBroadcasts EtherEncap

@@ -36,13 +36,23 @@ int Firewall::configure(Vector<String>& conf, ErrorHandler* errh) {
     offer_flows(shard, core.connections, describe_connection);
     offer_flows(shard, core.connections6, describe_connection);
   }
+  if (!recipe.shared) return 0;
+  if (shards > 1) return errh->error("SHARED needs a chain with one shard");
+  _state.declare("shared", _shared.emplace(_cores[0]->connections, _current));
+  if (_capacity6 != 0) _state.declare("shared6", _shared6.emplace(_cores[0]->connections6, _current));
   return 0;
 }
 
 bool Firewall::allocate(size_t part, uint32_t capacity) {
   uint32_t capacity6 = (_capacity6 + _cores.size() - 1) / _cores.size();
   return _cores[part]->connections.allocate(capacity) &&
-         (capacity6 == 0 || _cores[part]->connections6.allocate(capacity6));
+         (capacity6 == 0 || _cores[part]->connections6.allocate(capacity6)) &&
+         (!_shared || _shared->allocate()) && (!_shared6 || _shared6->allocate());
+}
+
+std::optional<uint64_t> Firewall::knowledge_of(int port, Bytes packet, Drop drop) const {
+  if (is_ipv6(packet)) return _shared6 ? _shared6->knowledge_of(Direction(port), packet, drop) : std::nullopt;
+  return _shared ? _shared->knowledge_of(Direction(port), packet, drop) : std::nullopt;
 }
 
 void Firewall::receive(int port, Packet* first) {
@@ -105,6 +115,7 @@ int Firewall::reload(const String& text, ErrorHandler* errh) {
   if (recipe.read(conf, this, errh) < 0) return -1;
   for (auto [keyword, same] : {std::pair{"CAPACITY", recipe.capacity == _capacity},
                                {"CAPACITY6", recipe.capacity6 == _capacity6},
+                               {"SHARED", recipe.shared == _shared.has_value()},
                                {"ETHERNET", recipe.ethernet == _ethernet}}) {
     if (!same) return errh->error("%s cannot be changed by a reload", keyword);
   }

@@ -6,6 +6,8 @@
 
 #include <flowkeel/firewall/filter.hh>
 
+#include <flowkeel/firewall/shared.hh>
+
 namespace flowkeel {
 
 /*
@@ -32,6 +34,7 @@ Keywords:
   CAPACITY                IPv4 connections. Default 262144.
   CAPACITY6               IPv6 connections; with 0, IPv6 is dropped. Default the lesser of CAPACITY and 65536.
   STRICT                  Whether to check TCP's handshake and windows. Default true.
+  SHARED                  Lets a Sharing element share the connections. It excludes STRICT and ETHERNET. Default false.
   ETHERNET                Whether packets are Ethernet frames, with up to two VLAN tags. Default false.
   INSIDE_VLAN             Without ETHERNET, the VLAN that rules see on input 0. Default 0.
   OUTSIDE_VLAN            The same for input 1.
@@ -91,6 +94,7 @@ class Firewall : public FunctionOf<firewall::ConnectionFilter> {
   bool allocate(size_t part, uint32_t capacity) override;
   void receive(int port, Packet* first) override;
   void process(size_t part, int port, std::span<Work> batch) override;
+  std::optional<uint64_t> knowledge_of(int port, Bytes packet, Drop drop) const override;
 
   // Returns what is wrong; empty if the recipe is now in force.
   std::string install(const FirewallRecipe& recipe, size_t shards);
@@ -113,6 +117,8 @@ class Firewall : public FunctionOf<firewall::ConnectionFilter> {
   uint32_t _capacity6 = 0;
   bool _ethernet = false;
   firewall::CurrentRegime _current;
+  std::optional<firewall::SharedConnections<FlowKey>> _shared;
+  std::optional<firewall::SharedConnections<FlowKey6>> _shared6;
   std::shared_future<std::string>
       _reload;  // last, because destroying it waits for a thread that uses the rest
 };

@@ -26,6 +26,7 @@ std::string rule_file(const std::string& path) {
 int FirewallRecipe::read(const Vector<String>& conf, const Element* element, ErrorHandler* errh) {
   constexpr uint32_t kUnset = ~0U, kDefaultCapacity6 = 65536;
   String file;
+  bool strict_said = false;
   Vector<String> lines, set_files;
   Millis udp = kUnset, unanswered = kUnset;
   std::array<uint32_t, 2> vlans{};
@@ -39,6 +40,8 @@ int FirewallRecipe::read(const Vector<String>& conf, const Element* element, Err
           .read("CAPACITY", BoundedIntArg(1U, kLargestTable), capacity)
           .read("CAPACITY6", BoundedIntArg(0U, kLargestTable), capacity6)
           .read("STRICT", settings.strict)
+          .read_status(strict_said)
+          .read("SHARED", shared)
           .read("ETHERNET", ethernet)
           .read("INSIDE_VLAN", BoundedIntArg(0U, 4094U), vlans[0])
           .read("OUTSIDE_VLAN", BoundedIntArg(0U, 4094U), vlans[1])
@@ -57,6 +60,9 @@ int FirewallRecipe::read(const Vector<String>& conf, const Element* element, Err
     return errh->error(
         "with ETHERNET a frame's own tag gives its VLAN, so leave out INSIDE_VLAN and OUTSIDE_VLAN");
   }
+  if (shared && (ethernet || (strict_said && settings.strict)))
+    return errh->error("SHARED excludes ETHERNET, and STRICT, since an instance may see only one direction");
+  settings.strict = settings.strict && !shared;
   if (capacity6 == kUnset) capacity6 = std::min(capacity, kDefaultCapacity6);
   if (udp != kUnset) timeouts.udp = settings.unanswered = udp;
   if (unanswered != kUnset) settings.unanswered = unanswered;

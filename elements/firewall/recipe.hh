@@ -22,6 +22,7 @@ struct FirewallRecipe {
   uint32_t capacity = 0;
   uint32_t capacity6 = 0;
   bool ethernet = false;
+  bool shared = false;
 
   // Opens no file.
   int read(const Vector<String>& conf, const Element* element, ErrorHandler* errh);

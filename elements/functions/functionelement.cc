@@ -177,6 +177,7 @@ Packet* FunctionElement::take_batch(int port, Packet* first, Departures& departu
   first = gather(scratch, first, count);
   if (count != 0) [[likely]] {
     process(part(), port, {scratch.work.data(), count});
+    if (_patience != 0) keep_early_ones(port, {scratch.work.data(), count});
     scatter(scratch, count, departures);
   } else if (first != nullptr) {
     Packet* fragment = std::exchange(first, first->next());

@@ -12,6 +12,7 @@
 #include <flowkeel/functions/function.hh>
 #include <flowkeel/functions/progress.hh>
 
+#include <deque>
 #include <memory>
 
 namespace flowkeel {
@@ -26,10 +27,13 @@ class FunctionElement : public ListElement {
   int initialize(ErrorHandler* errh) override;
   void add_handlers() override;
   void run_timer(Timer* timer) override;
+  void cleanup(CleanupStage stage) override;
 
   const State& state() const { return _state; }
   // Outside a chain, brings the tables' clock up to date.
   void keep_time();
+  // For a Sharing element. Packets may now wait so long for their flows; `news` says that some may have come.
+  void retry_waiting(Millis patience, bool news);
   static Args& read_timeouts(Args& args, Timeouts& timeouts);
 
  protected:
@@ -49,6 +53,11 @@ class FunctionElement : public ListElement {
   // Allocates one part's tables; false if there is not enough memory.
   virtual bool allocate(size_t part, uint32_t capacity) = 0;
   virtual void process(size_t part, int port, std::span<Work> batch) = 0;
+  // For a packet that was dropped: a number that changes when another instance tells of its flow. Nothing if it need
+  // not wait for that.
+  virtual std::optional<uint64_t> knowledge_of(int /*port*/, Bytes /*packet*/, Drop /*drop*/) const {
+    return std::nullopt;
+  }
   // For process(), which may put another packet in its place, or null if it drops it.
   Packet*& packet_of(const Work& work);
   // For process(): puts a packet of these bytes in its place. False if there is no memory.
@@ -90,6 +99,14 @@ class FunctionElement : public ListElement {
     size_t count = 1;
   };
 
+  struct Waiting {
+    Packet* packet;
+    int port;
+    Drop drop;
+    uint64_t known;
+    Millis since;
+  };
+
   size_t part() const { return _scratch.size() == 1 ? 0 : current_shard; }
   Packet* gather(Scratch& scratch, Packet* next, size_t& count) const;
   bool settle(Scratch& scratch, const Work& work, Packet* packet) const;
@@ -101,6 +118,9 @@ class FunctionElement : public ListElement {
   void take_fragment(Scratch& scratch, int port, Packet* fragment, Departures& departures);
   void expire_fragments();
 
+  void keep_early_ones(int port, std::span<Work> batch);
+  void give_up_on_oldest();
+
   void add_flow_handlers();
   static int read_flow_page(int, String& text, Element* element, const Handler*, ErrorHandler* errh);
   static int read_flow_events(int, String& text, Element* element, const Handler*, ErrorHandler* errh);
@@ -109,6 +129,8 @@ class FunctionElement : public ListElement {
 
   std::unique_ptr<flows::Browser> _browser;
   std::optional<flows::Browser::Step> _last_deletion = flows::Browser::Step{};
+  std::deque<Waiting> _waiting;
+  Millis _patience = 0;
   Timer _timer;
   std::recursive_mutex _turns;
   std::vector<Scratch> _scratch;                   // one for each part

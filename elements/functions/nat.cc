@@ -8,6 +8,7 @@ int NAT::configure(Vector<String>& conf, ErrorHandler* errh) {
   make_cores(true, [](nat::Nat&, unsigned) {});
   _arguments.behaviour.sharding = _state.sharding();
   if (_arguments.read(conf, this, errh) < 0) return -1;
+  if (_arguments.shared && _cores.size() > 1) return errh->error("SHARED needs a chain with one shard");
   _capacity = _arguments.four.capacity;
   _rewrites = _sets_destination = _reassembles = true;
   try {
@@ -18,6 +19,8 @@ int NAT::configure(Vector<String>& conf, ErrorHandler* errh) {
       nat::EventLog::Limits limits{_capacity, _arguments.six.capacity, _arguments.behaviour.host_limit};
       _exporter.declare(_logs.emplace_back(*_cores[shard], limits, Exporter::wall_clock), shard);
     }
+    if (_arguments.shared && _cores[0]->four) _state.declare("shared", _shared.emplace(*_cores[0]->four));
+    if (_arguments.shared && _cores[0]->six) _state.declare("shared6", _shared6.emplace(*_cores[0]->six));
     return _exporter.apply(_arguments.exporter, errh);
   } catch (const std::exception& error) {
     return errh->error("%s", error.what());
@@ -51,12 +54,19 @@ int NAT::initialize(ErrorHandler* errh) {
 
 void NAT::cleanup(CleanupStage stage) {
   if (stage >= CLEANUP_ROUTER_INITIALIZED) _exporter.flush();
+  FunctionElement::cleanup(stage);
 }
 
 bool NAT::allocate(size_t part, uint32_t capacity) {
   nat::Nat& core = *_cores[part];
   return (!core.four || core.four->allocate(capacity)) &&
-         (!core.six || core.six->allocate(share(_arguments.six.capacity)));
+         (!core.six || core.six->allocate(share(_arguments.six.capacity))) &&
+         (!_shared || _shared->allocate()) && (!_shared6 || _shared6->allocate());
+}
+
+std::optional<uint64_t> NAT::knowledge_of(int port, Bytes packet, Drop drop) const {
+  if (is_ipv6(packet)) return _shared6 ? _shared6->knowledge_of(port, packet, drop) : std::nullopt;
+  return _shared ? _shared->knowledge_of(port, packet, drop) : std::nullopt;
 }
 
 void NAT::process(size_t part, int port, std::span<Work> batch) {

@@ -5,6 +5,8 @@
 
 #include <flowkeel/nat/event_log.hh>
 
+#include <flowkeel/nat/shared.hh>
+
 namespace flowkeel {
 
 /*
@@ -43,6 +45,7 @@ Keywords:
                           repeated.
   HOST_LIMIT              The most entries that one inside host may have. Default none.
   FORWARD_LIMIT           The most connections that all forwards may have. Default half the capacity.
+  SHARED                  Lets a Sharing element share the mappings, and hands out only leased ports. Default false.
   REJECT                  Whether a host that is refused a mapping gets an ICMP error. Default false.
   CAPACITY                Entries for IPv4. Default 262144.
   CAPACITY6               Entries for IPv6. Default the lesser of CAPACITY and 65536.
@@ -98,6 +101,7 @@ class NAT : public FunctionOf<nat::Nat> {
   uint32_t share(uint32_t whole) const { return (whole - 1) / _state.shards() + 1; }
   bool allocate(size_t part, uint32_t capacity) override;
   void process(size_t part, int port, std::span<Work> batch) override;
+  std::optional<uint64_t> knowledge_of(int port, Bytes packet, Drop drop) const override;
   static int reload(const String& text, Element* element, void*, ErrorHandler* errh);
 
   // For handlers: the sum of what `get` returns for each translator.
@@ -118,6 +122,8 @@ class NAT : public FunctionOf<nat::Nat> {
 
   NatArguments _arguments;          // as first configured
   std::deque<nat::EventLog> _logs;  // one for each core
+  std::optional<nat::SharedMappings<FlowKey>> _shared;
+  std::optional<nat::SharedMappings<FlowKey6>> _shared6;
   Exporter _exporter{_state, ipfix::kNatTemplates};
 };
 

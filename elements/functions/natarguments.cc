@@ -49,6 +49,7 @@ int NatArguments::read(Vector<String>& conf, const Element* element, ErrorHandle
   args.read_all("ADDRESS", AnyArg(), addresses)
       .read_all("FORWARD", AnyArg(), forwards)
       .read("PORTS", AnyArg(), ports)
+      .read("SHARED", shared)
       .read("SCOPE6", AnyArg(), scope)
       .read("MAPPING", WordArg(), mapping)
       .read("FILTERING", WordArg(), filtering)
@@ -131,6 +132,7 @@ const char* NatArguments::fixed_change(const NatArguments& next) const {
       {"PORT_CHOICE", was.random_ports == now.random_ports},
       {"PARITY", was.parity == now.parity},
       {"INBOUND_REFRESH", was.inbound_refresh == now.inbound_refresh},
+      {"SHARED", shared == next.shared},
       {"REJECT", reject == next.reject},
       {"HOST_LIMIT", was.host_limit == now.host_limit},
       {"FORWARD_LIMIT", was.forward_limit == now.forward_limit},

@@ -26,6 +26,7 @@ struct NatArguments {
   Version<FlowKey6> six;
   Prefix6 scope6;
   bool reject = false;
+  bool shared = false;
   Exporter::Settings exporter;
 
  private:

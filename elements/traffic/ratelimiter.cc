@@ -3,17 +3,6 @@
 #include <click/confparse.hh>
 
 namespace flowkeel {
-namespace {
-
-// `words` are in the order of the enumeration.
-template <class Enum>
-bool choose_word(const String& word, std::initializer_list<std::string_view> words, Enum& chosen) {
-  const auto* found = std::ranges::find(words, view(word));
-  if (found != words.end()) chosen = static_cast<Enum>(found - words.begin());
-  return found != words.end();
-}
-
-}  // namespace
 
 int RateLimiter::read_settings(Vector<String>& conf, Settings& settings, ErrorHandler* errh) {
   String rate;
@@ -31,6 +20,7 @@ int RateLimiter::read_settings(Vector<String>& conf, Settings& settings, ErrorHa
           .read("PREFIX6", BoundedIntArg(0U, 128U), prefix6)
           .read("DIRECTION", WordArg(), direction)
           .read("CAPACITY", BoundedIntArg(1U, kLargestTable), settings.capacity)
+          .read("SHARED", settings.shared)
           .complete() < 0) {
     return -1;
   }
@@ -67,6 +57,7 @@ int RateLimiter::configure(Vector<String>& conf, ErrorHandler* errh) {
     };
     declare("common", core.common);
     if (core.per != Per::kTotal) declare("buckets", core.buckets);
+    if (settings.shared) _state.declare("ledger", core.share());
   });
   return 0;
 }
@@ -79,12 +70,16 @@ int RateLimiter::reload(const String& text, Element* element, void*, ErrorHandle
   if (self.read_settings(conf, settings, errh) < 0) return -1;
   if (settings.per != self._cores[0]->per) return errh->error("PER cannot change live");
   if (settings.capacity != self._capacity) return errh->error("CAPACITY cannot change live");
+  if (settings.shared != self._cores[0]->ledger.has_value()) return errh->error("SHARED cannot change live");
   for (const auto& core : self._cores) core->set_limit(settings.limit);
   return 0;
 }
 
 bool RateLimiter::allocate(size_t part, uint32_t capacity) {
   limiter::Limiter& core = *_cores[part];
+  const uint32_t accounts =
+      core.per == Per::kTotal ? limiter::Limiter::kCommonBuckets * Seat::kMost : 2 * capacity + 256;
+  if (core.ledger && !core.ledger->allocate(std::min(accounts, kLargestTable))) return false;
   return core.common.allocate(limiter::Limiter::kCommonBuckets) &&
          (core.per == Per::kTotal || core.buckets.allocate(capacity));
 }

@@ -34,6 +34,7 @@ Keywords:
   DIRECTION  'outbound' or 'inbound' limits only that. 'each' limits the two separately, and 'both' their sum.
              Default 'each'.
   CAPACITY   Buckets. Default 65536.
+  SHARED     Lets a Sharing element make the limit one for all instances. Default false.
 
 =h reload w
 Takes a whole new configuration, and either switches to it or changes nothing. PER and CAPACITY must stay.
@@ -70,6 +71,7 @@ class RateLimiter : public FunctionOf<limiter::Limiter> {
     limiter::Limit limit;
     Per per = Per::kTotal;
     uint32_t capacity = 1 << 16;
+    bool shared = false;
   };
 
   int read_settings(Vector<String>& conf, Settings& settings, ErrorHandler* errh);

@@ -124,3 +124,10 @@ def test_threads_share_elements_and_lose_no_count(bundled):
 )
 def test_bad_arguments(bundled, element, cause):
     assert cause in bundled.refusal(element, ports=1)
+
+
+def test_delayed_packets_wait_for_their_time(stock):
+    graph = """InfiniteSource(LIMIT 4) -> Queue -> DelayUnqueue(0.5) -> c :: Counter -> Discard;
+               DriverManager(set start $(now), label more, wait 10ms, goto more $(lt $(c.count) 4),
+                             print $(sub $(now) $start))"""
+    assert 0.4 < float(stock.run(graph).stdout) < 30

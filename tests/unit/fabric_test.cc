@@ -178,7 +178,7 @@ TEST(Framing, TheFrameFormatIsFixed) {
   Station from(1);
   from.framing.epoch = 7;
   from.link.send_log(LogBytes{{.function = 2, .term = 5}, 0x1122, 0x1100}, Buffer{0xaa, 0xbb});
-  from.link.send_packet({{.function = 2, .term = 5}, Direction::kReverse, 0, 0x1124, false}, Buffer{0xcc});
+  from.link.send_packet({{.function = 2, .term = 5}, Direction::kReverse, 0, 0x1124, {}}, Buffer{0xcc});
   EXPECT_EQ(hex_of(from.take().at(0)),
             "0200000003020200000003010800"                          // Ethernet
             "45000076000040004011a84fc6120301c6120302"              // IPv4

@@ -9,6 +9,7 @@
 #include "elements/firewall/firewall.hh"
 #include "elements/functions/monitor.hh"
 #include "elements/functions/nat.hh"
+#include "elements/geo/sharing.hh"
 #include "elements/hotswap/hotswap.hh"
 #include "elements/privacy/prefixmatchdecrypt.hh"
 #include "elements/privacy/prefixmatchrules.hh"
@@ -28,6 +29,7 @@
 #include "elements/traffic/classswitch.hh"
 #include "elements/traffic/loadbalancer.hh"
 #include "elements/traffic/ratelimiter.hh"
+#include "elements/traffic/scanguard.hh"
 
 #include <vector>
 
@@ -73,6 +75,8 @@ extern "C" int init_module() {
   add_type<flowkeel::RateLimiter>();
   add_type<flowkeel::ClassSwitch>();
   add_type<flowkeel::HotSwap>();
+  add_type<flowkeel::ScanGuard>();
+  add_type<flowkeel::Sharing>();
   add_type<flowkeel::KeywordMatch>();
   add_type<flowkeel::KeywordDetect>();
   add_type<flowkeel::PrefixMatchEncrypt>();

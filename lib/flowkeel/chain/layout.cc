@@ -27,6 +27,18 @@ const Layout::Member* Layout::Group::member(std::string_view node) const {
   return found == members.end() ? nullptr : &*found;
 }
 
+std::pair<size_t, std::span<const Layout::Group>> Layout::instances_around(size_t group) const {
+  auto is_sibling = [&](size_t other) {
+    return other < groups.size() && !groups[group].instance_of.empty() &&
+           groups[other].instance_of == groups[group].instance_of;
+  };
+  size_t first = group;
+  size_t end = group + 1;
+  while (is_sibling(first - 1)) first--;
+  while (is_sibling(end)) end++;
+  return {first, std::span(groups).subspan(first, end - first)};
+}
+
 const Membership::Node* Membership::node(std::string_view name) const {
   auto found = std::ranges::find(nodes, name, &Node::name);
   return found == nodes.end() ? nullptr : &*found;
@@ -61,6 +73,11 @@ std::string Layout::check(const std::vector<std::string>& functions) const {
     std::string where = "function '" + group.function + "': ";
     if (node(group.head) == nullptr) return where + "its head '" + group.head + "' is not among the nodes";
     if (group.term == 0 || group.term > epoch) return where + "its term must be from 1 to the epoch";
+    const std::span<const Group> instances = instances_around(&group - groups.data()).second;
+    if (std::ranges::count(instances, 0U, &Group::weight) == std::ssize(instances))
+      return where + "no instance has any weight";
+    if (instances.size() > 1 && (&group == &groups.front() || &group == &groups.back()))
+      return where + "the first and the last function answer for a side, so they can have only one instance";
     const Member* leaving = group.member(group.from);
     if (!group.from.empty() && (group.fresh || leaving == nullptr || leaving->learner)) {
       return where + "the head that hands over must be listed as a replica, and the term cannot be fresh";

@@ -43,6 +43,10 @@ struct Layout : Membership {
     std::vector<Member> members;
     std::string from;  // in a planned move, the head that hands over
     std::optional<uint32_t> stream = std::nullopt;
+    // Neighbours that are instances of one function divide its flows, and a packet goes through only one of them.
+    std::string instance_of{};
+    uint32_t weight = 1;
+    std::optional<uint64_t> blocks = std::nullopt;  // the ports that a NAT's instance hands out
 
     const Member* member(std::string_view node) const;
   };
@@ -52,6 +56,9 @@ struct Layout : Membership {
 
   // The number by which frames name a group's function. It lets routers with different graphs work together.
   uint32_t stream(size_t group) const { return groups[group].stream.value_or(group); }
+
+  // The instances of a group's function, which lie together: the first one's index, and them all.
+  std::pair<size_t, std::span<const Group>> instances_around(size_t group) const;
 
   // What is wrong with this layout for a chain of these functions; empty if nothing is.
   std::string check(const std::vector<std::string>& functions) const;

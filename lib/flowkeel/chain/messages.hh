@@ -164,12 +164,16 @@ struct Ack {
 
 // A packet that has left `stream`'s function, or as much of it as fits. The rest starts the next frame.
 struct PacketStart {
+  // Unless it goes onward, it has yet to enter the function: it reached a head that had handed over, or this instance
+  // has been chosen for it.
+  enum class Via : uint8_t { kOnward, kFormerHead, kSpread };
+
   static constexpr Type kType = Type::kPacket;
   Stream stream;
   Direction direction = Direction::kForward;
   uint16_t size = 0;
-  Position needs = 0;    // the receiver must have this much of the log before the packet goes on
-  bool relayed = false;  // instead, it has yet to enter the function: it reached a head that had handed over
+  Position needs = 0;  // the receiver must have this much of the log before the packet goes on
+  Via relayed = Via::kOnward;
 
   void describe(auto& field) {
     field("stream", stream);

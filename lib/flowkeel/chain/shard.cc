@@ -19,6 +19,8 @@ Shard::Shard(const Settings& settings, uint8_t number, Host& host) : Station(set
 }
 
 void Shard::take_layout(const Layout& layout, Micros now) {
+  empty_forks();
+  forks_.clear();
   set_members(layout.epoch, layout.nodes, now);
   std::vector<Stage*> former = std::exchange(path_, {});
   streams_ = {};
@@ -31,18 +33,64 @@ void Shard::take_layout(const Layout& layout, Micros now) {
   }
   auto towards = [&](size_t next, Direction direction, Side exit) -> Stage::Onward {
     if (next >= path_.size()) return {&leaving_[static_cast<size_t>(exit)], nullptr};
-    return {&path_[next]->inbox[index(direction)], peers_.link(layout.groups[next].head)};
+    return way_into(layout, next, direction);
   };
   for (size_t i = 0; i < path_.size(); i++) {
     path_[i]->take_role(layout.groups[i], layout.stream(i), layout.min_replicas, now);
-    path_[i]->onward = {towards(i + 1, Direction::kForward, Side::kOutside),
-                        towards(i - 1, Direction::kReverse, Side::kInside)};
+    const auto [first, instances] = layout.instances_around(i);
+    path_[i]->onward = {towards(first + instances.size(), Direction::kForward, Side::kOutside),
+                        towards(first - 1, Direction::kReverse, Side::kInside)};
   }
   // They tell the peers that this node routes by the new layout.
   peers_.send_heartbeats(now);
 }
 
+Stage::Onward Shard::way_into(const Layout& layout, size_t group, Direction direction) {
+  const auto [first, instances] = layout.instances_around(group);
+  if (instances.size() == 1)
+    return {&path_[group]->inbox[index(direction)], peers_.link(layout.groups[group].head)};
+  Fork& fork = forks_.contains(first) ? forks_.at(first)
+                                      : forks_.emplace(first, Fork{Spread(instances)}).first->second;
+  for (size_t i = first + fork.branches.size(); i < first + instances.size(); i++) {
+    const Stream stream{static_cast<uint8_t>(layout.stream(i)), layout.groups[i].term};
+    fork.branches.push_back({path_[i], peers_.link(layout.groups[i].head), stream});
+  }
+  return {&fork.inbox[index(direction)], nullptr};
+}
+
+bool Shard::empty_forks() {
+  bool any = false;
+  for (auto& [first, fork] : forks_) {
+    for (const Direction direction : {Direction::kForward, Direction::kReverse}) {
+      for (const Packet& packet : fork.inbox[index(direction)]) {
+        any = true;
+        const Fork::Branch& branch = fork.branches[fork.spread.choose(packet.bytes(), direction)];
+        if (branch.link == nullptr) {
+          append(branch.stage->inbox[index(direction)], packet);
+          continue;
+        }
+        packet.size > UINT16_MAX
+            ? drops_.count(Drop::kTooBig)
+            : branch.link->send_packet({branch.stream, direction, 0, 0, PacketStart::Via::kSpread},
+                                       packet.bytes());
+        host_.free_packet(packet);
+      }
+      fork.inbox[index(direction)].clear();
+    }
+  }
+  return any;
+}
+
+void Shard::transact(size_t function, const std::function<void()>& errand, Micros now) {
+  if (std::exchange(working_, true)) return;
+  stages_[function]->transact(errand, now);
+  working_ = false;
+  work(now);
+}
+
 void Shard::leave(Epoch epoch, Micros now) {
+  empty_forks();
+  forks_.clear();
   for (const auto& stage : stages_) stage->leave();
   set_members(epoch, {}, now);
 }
@@ -61,6 +109,7 @@ void Shard::work(Micros now) {
   for (size_t pass = 0; busy && pass < kMostPasses; pass++) {
     busy = false;
     for (const auto& stage : stages_) busy = stage->work(pass == 0, now) || busy;
+    busy = empty_forks() || busy;
     for (Side side : kSides) {
       std::vector<Packet>& packets = leaving_[static_cast<size_t>(side)];
       if (packets.empty()) continue;

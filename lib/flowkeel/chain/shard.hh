@@ -2,8 +2,11 @@
 // at a time runs it. It waits for other shards only over shared state.
 #pragma once
 
+#include <flowkeel/chain/spread.hh>
 #include <flowkeel/chain/stage.hh>
 #include <flowkeel/chain/station.hh>
+
+#include <map>
 
 namespace flowkeel::chain {
 
@@ -20,6 +23,8 @@ class Shard final : public Station {
     return stages_[function]->outbox[index(direction)];
   }
   void work(Micros now) override;
+  // Calls `errand` in a transaction of that function. It does nothing from within work().
+  void transact(size_t function, const std::function<void()>& errand, Micros now);
   bool unfinished() const override;
   Micros deadline(Micros now) const override;
   Micros speaks_until(Side side, Micros now) const override { return edge(side).speaks_until(now); }
@@ -29,6 +34,19 @@ class Shard final : public Station {
  private:
   friend class Node;
 
+  // The way into a function that has several instances. Packets come here only once their state is committed.
+  struct Fork {
+    struct Branch {
+      Stage* stage;
+      Link* link;  // null if it runs here
+      Stream stream;
+    };
+
+    Spread spread;
+    std::vector<Branch> branches{};
+    std::array<std::vector<Packet>, 2> inbox{};  // by Direction
+  };
+
   std::vector<Packet>& entry(Side side) {
     return side == Side::kInside ? path_.front()->inbox[index(Direction::kForward)]
                                  : path_.back()->inbox[index(Direction::kReverse)];
@@ -36,6 +54,8 @@ class Shard final : public Station {
   const Stage& edge(Side side) const { return side == Side::kInside ? *path_.front() : *path_.back(); }
 
   void take_layout(const Layout& layout, Micros now);
+  Stage::Onward way_into(const Layout& layout, size_t group, Direction direction);
+  bool empty_forks();
   void leave(Epoch epoch, Micros now);
   void beat(Micros now) override;
   void dispatch(Link& link, Type type, Reader& in, Micros now) override;
@@ -49,6 +69,7 @@ class Shard final : public Station {
   std::vector<Stage*> path_;                    // those that the layout names, inside first
   std::array<Stage*, kMostStreams> streams_{};  // the same, by their numbers in frames
   std::array<std::vector<Packet>, 2> leaving_;  // by Side
+  std::map<size_t, Fork> forks_;                // by the first instance's place in the layout
   bool working_ = false;
 };
 

@@ -60,7 +60,7 @@ void Shard::on_packet(const PacketStart& start, Bytes bytes) {
   if (stage == nullptr || start.direction > Direction::kReverse) return drops_.count(Drop::kMalformed);
   // Nothing comes over the fabric from the end of the chain.
   const Stage* last = start.direction == Direction::kForward ? path_.back() : path_.front();
-  if (stage == last && !start.relayed) return drops_.count(Drop::kMalformed);
+  if (stage == last && start.relayed == PacketStart::Via::kOnward) return drops_.count(Drop::kMalformed);
   // Functions are promised a checked header, and the function before may have sent anything.
   if (Drop drop = check_ip_lengths(bytes); drop != Drop::kNone) return drops_.count(drop);
   std::optional<Packet> packet = host_.make_packet(bytes);

@@ -68,7 +68,8 @@ void Stage::divert(Direction direction) {
     if (handover_ && handover_->part == Handover::kSuccessor) {
       keep(handover_->kept[index(direction)], packet);
     } else if (successor != nullptr && packet.size <= UINT16_MAX) {
-      successor->send_packet({{stream_, group_.term}, direction, 0, 0, true}, packet.bytes());
+      successor->send_packet({{stream_, group_.term}, direction, 0, 0, PacketStart::Via::kFormerHead},
+                             packet.bytes());
       node_.host.free_packet(packet);
     } else {
       drop(packet, Drop::kNotActive);
@@ -106,7 +107,7 @@ bool Stage::work(bool first, Micros now) {
 }
 
 // A batch is one transaction: one record, one position, one ack.
-void Stage::run(Direction direction, Micros now) {
+void Stage::run(Direction direction, Micros now, const std::function<void()>* errand) {
   if (handover_ && !running_.empty()) handover_->quiet_ticks = 0;
   if (!head || (handover_ && handover_->closed)) divert(direction);
   if (!head) {
@@ -118,6 +119,8 @@ void Stage::run(Direction direction, Micros now) {
   Position before = head->position();
   Shared::Lock lock = head->begin(now);
   if (!running_.empty()) node_.host.run(number_, direction, running_);
+  packets_run += running_.size();
+  if (errand != nullptr && head->has_room() && !(handover_ && handover_->closed)) (*errand)();
   running_.clear();
   // A packet from a timer may rest on a shared write that another shard has logged, and not yet committed.
   if (copy_.shared != nullptr && copy_.shared->committed < copy_.shared->written) {
@@ -226,7 +229,8 @@ void Stage::release(Micros now) {
 
 void Stage::receive(const PacketStart& start, const Packet& packet) {
   size_t way = index(start.direction);
-  if (start.relayed) {
+  if (start.relayed == PacketStart::Via::kSpread) return inbox[way].push_back(packet);
+  if (start.relayed != PacketStart::Via::kOnward) {
     bool waiting = handover_ && handover_->part == Handover::kSuccessor;
     if (waiting) return keep(handover_->relayed[way], packet);
     // Never relayed twice, so two nodes with different layouts cannot pass it back and forth.

@@ -56,6 +56,8 @@ class Stage {
   // Under overload, input waits or is dropped here and not in the device, where leases would wait behind it.
   // Only the `first` call of a turn takes from what waits.
   bool work(bool first, Micros now);
+  // Calls `errand` in a transaction, unless this node may not write now.
+  void transact(const std::function<void()>& errand, Micros now) { run(Direction::kForward, now, &errand); }
   // Lets go a turn's worth of what may now go on.
   void release(Micros now);
   // Whether either of those left something for the next turn.
@@ -79,6 +81,7 @@ class Stage {
   std::array<std::vector<Packet>, 2> inbox;
   std::array<std::vector<Packet>, 2> outbox;
   std::array<Onward, 2> onward;
+  uint64_t packets_run = 0;
 
  private:
   void drop_role();
@@ -91,7 +94,7 @@ class Stage {
   void keep(std::vector<Packet>& kept, const Packet& packet);
 
   void take_input(size_t way, bool first);
-  void run(Direction direction, Micros now);
+  void run(Direction direction, Micros now, const std::function<void()>* errand = nullptr);
   void gate(Direction direction, Position base, Stamp floor, Micros now);
   void admit(Direction direction, const Packet& packet, Position needs, bool open, Position limit);
   void pass(Direction direction, const Packet& packet, Position needs);

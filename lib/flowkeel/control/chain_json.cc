@@ -16,6 +16,13 @@ Layout::Group read_group(const Json& function) {
                       {}};
   if (function.contains("from")) group.from = read_text(function, "from");
   if (function.contains("stream")) group.stream = read_count(function, "stream");
+  if (function.contains("instance_of")) group.instance_of = read_text(function, "instance_of");
+  if (function.contains("weight")) group.weight = read_count(function, "weight");
+  if (function.contains("blocks")) {
+    group.blocks = 0;
+    for (const Json& block : read_list(function, "blocks"))
+      *group.blocks |= uint64_t{1} << block.get<unsigned>() % 64;
+  }
   for (bool learner : {false, true}) {
     for (const Json& member : read_list(function, learner ? "learners" : "replicas")) {
       group.members.push_back({read_text(member, "node"), read_count(member, "since"), learner});
@@ -67,6 +74,7 @@ Json function_status(const Node& node, size_t function, Micros now) {
     status["position"] = total([](const Stage& stage) { return stage.head->position(); });
     status["committed"] = total([](const Stage& stage) { return stage.head->committed(); });
     status["lease"] = total([&](const Stage& stage) { return !stage.head->may_emit(now); }) == 0;
+    status["packets"] = total([](const Stage& stage) { return stage.packets_run; });
     status["members"] = Json::array();
     for (size_t i = 0; i < first.head->followers().size(); i++) {
       status["members"].push_back(member_status(node, function, i, now));

@@ -8,6 +8,7 @@ namespace {
 // A bucket that is full again could go at once. Keeping it saves a busy key from being logged over and over.
 constexpr Millis kShortestStay = 10'000;
 constexpr uint64_t kLongestPacket = 65535 + ip6::kSize;
+constexpr uint64_t kLongestLag = 125;  // milliseconds of the rate, for each other instance
 constexpr uint8_t kIpv6Tag = 16;
 
 uint64_t cost_of(Limit::Unit unit, uint64_t bytes) {
@@ -91,6 +92,31 @@ void Limiter::log(Table<Bucket>& table, Entry entry) {
   table.update(entry, next, timeout_for(next.exact.grains));
 }
 
+// A reload may have made the burst smaller. Instances overspend until they hear of each other, and must repay that.
+uint64_t Limiter::greatest_debt() const {
+  return std::max(limit_.burst, cost_of(limit_.unit, kLongestPacket)) +
+         (ledger ? Seat::kMost * std::min(limit_.burst / 8 + kLongestLag * limit_.rate, UINT64_MAX >> 8) : 0);
+}
+
+void Limiter::charge_for_another(const FlowKey6& name, uint64_t grains) {
+  {
+    std::lock_guard lock(mutex_);
+    limit_ = wanted_;
+  }
+  Table<Bucket>& table = per == Per::kTotal || common.peek(name) != nullptr ? common : buckets;
+  const Millis now = table.partition().now();
+  Entry entry = table.find(name);
+  if (!entry) entry = table.insert({name, {0, now}}, timeout_for(0));
+  if (!entry) return;
+  Bucket& bucket = table.soft(entry);
+  const Debt& known = bucket.exact.grains != 0 ? bucket.exact : bucket.logged;
+  const uint64_t most = greatest_debt();
+  bucket.exact = {
+      std::min(limit_.repaid(std::min(known.grains, most), known.at, now) + std::min(grains, most), most),
+      now};
+  log(table, entry);
+}
+
 Drop Limiter::charge(Work& work, Direction direction, uint64_t cost) {
   Table<Bucket>* table = nullptr;
   Entry entry = bucket_for(work, direction, table);
@@ -100,8 +126,7 @@ Drop Limiter::charge(Work& work, Direction direction, uint64_t cost) {
   const Debt& known = bucket.exact.grains != 0 ? bucket.exact : bucket.logged;
   // Shards read the clock before they take their turn, so one may be a little behind the last.
   Millis now = static_cast<int32_t>(partition.now() - known.at) < 0 ? known.at : partition.now();
-  // A reload may have made the burst smaller.
-  uint64_t most = std::max(limit_.burst, cost_of(limit_.unit, kLongestPacket));
+  uint64_t most = greatest_debt();
   auto left_of = [&](const Debt& debt) { return limit_.repaid(std::min(debt.grains, most), debt.at, now); };
 
   uint64_t debt = left_of(known);
@@ -110,6 +135,10 @@ Drop Limiter::charge(Work& work, Direction direction, uint64_t cost) {
   debt += cost;
   bucket.exact = {debt, now};
   passed++;
+  if (ledger) [[unlikely]] {
+    bucket.untold += cost;
+    if (bucket.untold >= limit_.burst / 16) ledger->spend(bucket.name, std::exchange(bucket.untold, 0));
+  }
   if (partition.repeatable() || debt > left_of(bucket.logged) + limit_.burst / 8) log(*table, entry);
 
   // It waits for the earliest write that keeps the bound, and not for all that the tables have noted.

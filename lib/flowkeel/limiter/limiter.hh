@@ -7,6 +7,7 @@
 
 #include <flowkeel/functions/function.hh>
 #include <flowkeel/limiter/limit.hh>
+#include <flowkeel/limiter/shared.hh>
 
 namespace flowkeel::limiter {
 
@@ -30,6 +31,7 @@ struct Bucket {
   Debt logged_before{};
   uint32_t written = 0;  // what note_write() said of `logged`
   uint32_t written_before = 0;
+  uint64_t untold = 0;  // grains of which other instances do not know
 
   FlowKey6 key(unsigned) const { return name; }
   void describe(auto& field) {
@@ -47,11 +49,16 @@ class Limiter {
   // From any thread.
   void set_limit(const Limit& limit);
   void process(Direction direction, std::span<Work> batch);
+  Ledger& share() {
+    return ledger.emplace(
+        [this](const FlowKey6& name, uint64_t grains) { charge_for_another(name, grains); });
+  }
 
   Per per = Per::kTotal;
   bool shared = false;    // whether the tables are declared for all shards
   Table<Bucket> buckets;  // not used for a total
   Table<Bucket> common;   // the total, or what the keys that find `buckets` full share
+  std::optional<Ledger> ledger;
   // Soft.
   uint64_t passed = 0;
   uint64_t overflowed = 0;
@@ -64,6 +71,8 @@ class Limiter {
   FlowKey6 common_name(Direction direction) const;
   Entry bucket_for(const Work& work, Direction direction, Table<Bucket>*& table);
   Drop charge(Work& work, Direction direction, uint64_t cost);
+  void charge_for_another(const FlowKey6& name, uint64_t grains);
+  uint64_t greatest_debt() const;
   void log(Table<Bucket>& table, Entry entry);
   Millis timeout_for(uint64_t debt) const;
 

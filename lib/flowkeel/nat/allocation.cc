@@ -57,10 +57,14 @@ auto Translator<Key>::free_port(const Key& key, const Address& address) -> std::
   constexpr uint16_t kFirstUserPort = 1024;
   const Sharding& sharding = behaviour_.sharding;
   unsigned shard = sharding.of_flow(key);
+  const uint64_t leased = lessee == nullptr         ? ~uint64_t{0}
+                          : lessee->seat != nullptr ? lessee->seat->blocks
+                                                    : 0;
+  if (leased == 0) return std::nullopt;
   End outside{address, {}};
   auto takes = [&](uint16_t port) {
     outside.port = Be16::of(port);
-    if (!sharding.may_hand_out(outside.port, shard)) return false;
+    if (!sharding.may_hand_out(outside.port, shard) || (leased & Seat::block_of(port)) == 0) return false;
     Key reply = key_between<Key>(outside, far_end(key, kInside), key.protocol(), kOutside);
     return mappings.peek(match_key(behaviour_.style, reply, kOutside)) == nullptr &&
            !forwards_->inside_of(key.protocol(), outside) &&
@@ -79,7 +83,7 @@ auto Translator<Key>::free_port(const Key& key, const Address& address) -> std::
     like =
         own < kFirstUserPort ? PortRange{all.low, kFirstUserPort - 1} : PortRange{kFirstUserPort, all.high};
   }
-  uint32_t tries = kPortTries * sharding.count();
+  uint32_t tries = kPortTries * sharding.count() * (64 / std::popcount(leased));
   if (parity || like.size() != all.size()) {
     auto takes_like = [&](uint16_t port) { return (!parity || port % 2 == own % 2) && takes(port); };
     if (search_ports(like, tries, random_.next(), false, takes_like)) return outside;

@@ -39,8 +39,9 @@ class Translator {
   static constexpr unsigned kSpareAddresses = 8;
 
   Table<Record, 2> mappings;
-  Table<Host<Address>> hosts;  // used only if tracks_hosts()
-  Value<uint32_t> forwarded;   // entries of that role
+  Table<Host<Address>> hosts;          // used only if tracks_hosts()
+  Value<uint32_t> forwarded;           // entries of that role
+  const Convergent* lessee = nullptr;  // if it is shared: only the ports of that object's seat are handed out
 
   // `pool` has an address.
   Translator(Behaviour behaviour, Pool<Address> pool,
@@ -63,6 +64,17 @@ class Translator {
   Address home_of(const Address& inside) const {
     const Host<Address>* host = host_of(inside);
     return host != nullptr && pool_.contains(host->paired) ? host->paired : pool_.at(home_number(inside));
+  }
+
+  // A bit for each kind of entry that there is for a packet with this key.
+  unsigned entries_for(const Key& key, unsigned side) const {
+    const Key to_host =
+        key_between<Key>(near_end(key, side), {far_end(key, side).address, {}}, key.protocol(), side);
+    unsigned found = 0;
+    for (const Key& each : {match_key(behaviour_.style, key, side), tagged(key, Role::kForwarded, side),
+                            tagged(key, Role::kPermit, side), tagged(to_host, Role::kPermit, side)})
+      found = 2 * found + (mappings.peek(each) != nullptr ? 1 : 0);
+    return found;
   }
 
   // From any thread. The next batch uses them; connections that earlier ones let in go on.

@@ -12,7 +12,8 @@ const char* name(Drop reason) {
       "rejected",     "bad_state",   "out_of_window",    "filtered",         "host_limit",
       "no_backend",   "rate_limit",  "fragment_timeout", "fragment_overlap", "fragments_full",
       "not_sealed",   "unknown_key", "bad_tag",          "replayed",         "stale",
-      "reflected",    "altered",     "provider_error",   "conflict"};
+      "reflected",    "altered",     "provider_error",   "conflict",         "scan",
+      "flood"};
   static_assert(kNames.size() == static_cast<size_t>(Drop::kCount));
   return kNames[static_cast<size_t>(reason)];
 }

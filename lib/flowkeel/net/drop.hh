@@ -52,6 +52,8 @@ enum class Drop : uint8_t {
   kAltered,
   kProviderError,
   kConflict,
+  kScan,
+  kFlood,
   kCount,
 };
 
