@@ -34,7 +34,8 @@ class Picture:
             column = [Box("function", lines)]
             if status:
                 placed = status.function(function["name"])
-                lines.append(f"on {placed.active}")
+                others = (f for f in status.functions if f.name.startswith(f"{placed.name}@"))
+                lines.append(f"on {', '.join(each.active for each in (placed, *others))}")
                 role = "logger" if status.logger else "replica"
                 column += [Box("replica", [node, role]) for node in placed.replicas]
                 column += [Box("copying", [node, "copying"]) for node in placed.learners]

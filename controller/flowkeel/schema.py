@@ -8,6 +8,15 @@ Access = Literal["read", "admin"]
 Action = Literal["none", "create", "update", "replace"]
 
 
+class InstanceStatus(BaseModel):
+    of: str = Field(description="The function's name in the chain file.")
+    phase: Literal["joining", "serving", "leaving"]
+    packets_per_second: float | None
+    peers: int = Field(description="The other instances with which it shares state, at any site.")
+    silent_peers: int
+    round_trip_ms: float | None = Field(description="To the furthest of them.")
+
+
 class FunctionStatus(BaseModel):
     name: str
     active: str = Field(description="The node that runs the function.")
@@ -15,6 +24,7 @@ class FunctionStatus(BaseModel):
     learners: list[str] = Field(description="Nodes to which its state is still being copied.")
     lag_ms: float | None = Field(description="How long its slowest member has left the log unacknowledged.")
     state_lost: bool = Field(description="The active node began empty, because every copy was lost.")
+    instance: InstanceStatus | None = Field(default=None, description="If it is one of several.")
 
 
 class MoveStatus(BaseModel):

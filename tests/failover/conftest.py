@@ -113,7 +113,9 @@ def background():
 
         def start(lab, host, *argv):
             pipe = subprocess.PIPE
-            process = subprocess.Popen(lab.command(host, argv), stdin=pipe, stdout=pipe, text=True)
+            process = subprocess.Popen(
+                lab.command(host, [*map(str, argv)]), stdin=pipe, stdout=pipe, text=True
+            )
             stack.enter_context(process)
             stack.callback(process.kill)
             return process

@@ -19,7 +19,7 @@ def bench(
         typer.Argument(
             metavar="[MEASURE]...",
             help="nat, scale, new-flows, protected, chain, latency, threads, live, rollback, memory, rules, "
-            "flows, private, dpi, controller or failover; else all.",
+            "flows, private, dpi, sharing, scaling, controller or failover; else all.",
         ),
     ] = None,
     runs: Annotated[
@@ -39,6 +39,9 @@ def bench(
     ] = None,
     classbench: Annotated[
         Path | None, typer.Option(metavar="FILE", help="For rules: a ClassBench file, not generated rules.")
+    ] = None,
+    capture: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For sharing: real traffic, not generated.")
     ] = None,
     observe: Annotated[
         int,
@@ -62,8 +65,9 @@ def bench(
     from flowkeel.rules.sources import Source
 
     names = suite.choose(measures or [])
-    if graph and not (graph.is_file() and os.access(graph, os.R_OK)):
-        raise InputError(f"--graph: {graph} is not a readable file")
+    for flag, file in (("--graph", graph), ("--capture", capture)):
+        if file and not (file.is_file() and os.access(file, os.R_OK)):
+            raise InputError(f"{flag}: {file} is not a readable file")
     filters = parse(Source.read(classbench)) if classbench else []
     if classbench and len(filters) <= FEW_RULES:
         raise InputError(f"--classbench: {classbench} must have more than {FEW_RULES} rules")
@@ -80,6 +84,7 @@ def bench(
             say=lambda step: print(step, file=sys.stderr, flush=True),
             runs=runs,
             graph=graph and graph.absolute(),
+            capture=capture and capture.absolute(),
             classbench=filters,
             observe=observe,
         )

@@ -23,6 +23,7 @@ class Context:
     observe: float = 10
     """Seconds for which to watch each profile for false alarms."""
     click: Path | None = None
+    capture: Path | None = None
 
     def need_fastclick(self) -> Path:
         if self.fastclick is None:

@@ -57,8 +57,10 @@ def start(
     on: Sequence[int],
     devices: Sequence[str],
     arguments: Sequence[str],
+    *,
+    within: Sequence[str] = (),
 ) -> Iterator[Driver]:
-    """It gets a thread `on` each of those cores."""
+    """It gets a thread `on` each of those cores; with none, it has no DPDK. `within` enters a namespace."""
     eal = ["--no-huge", "-m", "2048", "--no-pci", "--no-telemetry", "--no-shconf"]
     eal += ["-l", ",".join(map(str, on)), *(f"--vdev={device}" for device in devices)]
     # A polling driver must not outlive the benchmark, even one that is killed.
@@ -67,7 +69,7 @@ def start(
     with (
         log.open("w") as errors,
         subprocess.Popen(
-            [*guard, str(program), "--dpdk", *eal, "--", *arguments],
+            [*within, *guard, str(program), *(["--dpdk", *eal, "--"] if on else []), *arguments],
             cwd=directory,
             env=os.environ | {"RUNTIME_DIRECTORY": str(directory)},  # DPDK's, in place of /var/run.
             stdin=subprocess.DEVNULL,

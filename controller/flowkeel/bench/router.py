@@ -36,13 +36,23 @@ class Router:
     @classmethod
     @contextmanager
     def start(
-        cls, context: Context, name: str, on: Sequence[int], devices: Sequence[str], graph: str
+        cls,
+        context: Context,
+        name: str,
+        on: Sequence[int],
+        devices: Sequence[str],
+        graph: str,
+        *,
+        within: Sequence[str] = (),
+        options: Sequence[str] = (),
     ) -> Iterator["Router"]:
         socket = context.scratch / f"{name}.sock"
         socket.unlink(missing_ok=True)
-        arguments = ["-u", socket.name, "-e", graph]
+        arguments = [*options, "-u", socket.name, "-e", graph]
         with (
-            dpdk.start(name, context.driver, context.scratch, on, devices, arguments) as driver,
+            dpdk.start(
+                name, context.driver, context.scratch, on, devices, arguments, within=within
+            ) as driver,
             asyncio.Runner() as runner,
         ):
             router = cls(driver, runner)

@@ -22,12 +22,14 @@ def laps(router: Router, watch: str, count: int) -> list[float]:
     return [nanoseconds / count for _, nanoseconds in results]
 
 
-def write_datagrams(path: Path, flows: Iterable[Tuple], size: int, *, ipv6: bool = False) -> None:
+def write_datagrams(
+    path: Path, flows: Iterable[Tuple], size: int, *, ipv6: bool = False, gap_us: int = 0
+) -> None:
     """A capture with a UDP packet of `size` bytes for each flow, with right checksums."""
     length = size - (40 if ipv6 else 20)
     with path.open("wb") as file:
         file.write(struct.pack("<IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, 0xFFFF, 101))
-        for source, to, source_port, to_port in flows:
+        for number, (source, to, source_port, to_port) in enumerate(flows):
             # A one's complement sum of 16-bit words is their plain sum modulo 0xFFFF.
             if ipv6:
                 header = struct.pack("!IHBB", 6 << 28, length, socket.IPPROTO_UDP, 64)
@@ -39,4 +41,8 @@ def write_datagrams(path: Path, flows: Iterable[Tuple], size: int, *, ipv6: bool
                 )
             total = source + to + socket.IPPROTO_UDP + 2 * length + source_port + to_port
             body = struct.pack("!HHHH", source_port, to_port, length, -total % 0xFFFF or 0xFFFF)
-            file.write(struct.pack("<8xII", size, size) + header + body.ljust(length, b"\0"))
+            file.write(
+                struct.pack("<IIII", *divmod(number * gap_us, 10**6), size, size)
+                + header
+                + body.ljust(length, b"\0")
+            )

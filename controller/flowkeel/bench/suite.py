@@ -19,6 +19,8 @@ from flowkeel.bench import (
     rollback,
     rules,
     scale,
+    scaling,
+    sharing,
     threads,
 )
 from flowkeel.bench.context import Context
@@ -42,6 +44,8 @@ MEASURES: dict[str, Callable[[Context], Iterable[Result]]] = {
     "flows": paging.measure,
     "private": private.measure,
     "dpi": dpi.measure,
+    "sharing": sharing.measure,
+    "scaling": scaling.measure,
     "controller": controller.measure,
     "failover": failover.measure,
 }

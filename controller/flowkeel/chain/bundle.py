@@ -81,6 +81,10 @@ class Bundle:
             if path not in unused
         }
 
+    @property
+    def site_bundles(self) -> "list[Bundle]":
+        return [Bundle(chain, self.files) for chain in self.chain.site_chains]
+
     def with_protection(self, **changes: object) -> "Bundle":
         return Bundle(self.chain.with_protection(**changes), self.files)
 

@@ -64,14 +64,16 @@ def _without_click_functions(bundle: Bundle) -> Bundle:
     functions, files = list(bundle.chain.functions), dict(bundle.files)
     for index, function in enumerate(functions):
         if isinstance(function, ClickFunction):
-            functions[index] = ClickFunction(name=function.name, click=function.click)
+            functions[index] = ClickFunction(
+                name=function.name, click=function.click, instances=function.instances
+            )
             files[function.click] = _PASS_THROUGH
     return Bundle(bundle.chain.model_copy(update={"functions": tuple(functions)}), files)
 
 
 def check_chain(source: ChainFile, host: ClickHost, bundle: Bundle | None = None) -> None:
     """Checks `bundle`, if given, in place of the file's own."""
-    bundle = bundle or source.bundle
+    bundle = (bundle or source.bundle).site_bundles[0]
     chain = bundle.chain
     has_devices = host.kind == "bundled" and chain.io.type == "packet"
     devices = None if has_devices else _NoDevices(chain, host.kind)

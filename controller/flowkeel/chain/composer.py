@@ -15,11 +15,13 @@ from flowkeel.chain.classes import switch_arguments, switch_name
 from flowkeel.chain.devices import Devices, dpdk_arguments
 from flowkeel.chain.fields import Location
 from flowkeel.chain.functions.base import Builtin, keywords
-from flowkeel.chain.model import NO_NETMAP, Chain, ClickFunction
+from flowkeel.chain.instances import Stage, function_of
+from flowkeel.chain.model import MAX_FUNCTIONS, NO_NETMAP, Chain, ClickFunction
 from flowkeel.errors import InputError
 from flowkeel.hosts import EVENTS_FILE, KEY_FILE, HostKind
 
 FIRST_FABRIC_PORT = 7640
+FIRST_SHARING_PORT = 20000
 
 # A function's name has no capital letter, so it cannot be one of these.
 _ROLLBACK_PARTS = """
@@ -82,9 +84,13 @@ def compose(
     parts += [((name,), virtual_gateway(chain, name, node)) for name in chain.sides]
     parts.append(((), "\n// The functions. Each is dormant unless this node is the one to run it."))
     parts += _declarations(bundle)
+    if sharing := [*_sharing(chain, node, port)]:
+        parts += [((), "\n// What keeps each instance's state equal with the others'."), *sharing]
     if chain.classes:
         parts.append(((), "\n// Which classes of traffic go through each function, and which go past it."))
-        parts += [(("classes",), switch_declaration(chain, function.name)) for function in chain.functions]
+        parts += [
+            (("classes",), switch_declaration(chain, stage.name)) for stage in chain.stages if stage.function
+        ]
     parts.append((("io",), "\n// Devices.\n" + _devices(chain, node, devices or Devices(chain, node.host))))
     parts.append(
         ((), "\n// Port 0 of a function carries traffic from inside to outside, and port 1 the reverse.")
@@ -105,7 +111,7 @@ def _preamble(chain: Chain, node: NodeFacts) -> str:
 
 
 def _node(chain: Chain, node: NodeFacts, port: int) -> str:
-    functions = " ".join(function.name for function in chain.functions)
+    functions = " ".join(stage.name for stage in chain.stages)
     ether = node.ethers[chain.fabric.interface]
     key = [f'KEY_FILE "{KEY_FILE}"'] if chain.protection.authenticate else []
     rollback = chain.protection.mode == "rollback"
@@ -143,26 +149,40 @@ def virtual_gateway(chain: Chain, name: str, node: NodeFacts, *more: list[str]) 
 
 def _declarations(bundle: Bundle) -> Iterator[tuple[Location, str]]:
     # Each file defines Function anew and Click reads a library once, so its users must follow it directly.
-    users: dict[str, list[int]] = {}
-    functions = bundle.chain.functions
-    for index, function in enumerate(functions):
-        if isinstance(function, ClickFunction):
-            users.setdefault(bundle.shipped_path(function.click), []).append(index)
+    users: dict[str, list[Stage]] = {}
+    for stage in bundle.chain.stages:
+        if stage.function is None:
+            yield (), f"{stage.name} :: {{ input -> Null -> output; input[1] -> [1]output }};"
+        elif isinstance(stage.function, ClickFunction):
+            users.setdefault(bundle.shipped_path(stage.function.click), []).append(stage)
         else:
-            yield ("functions", index), declaration(bundle, function)
-    for library, indexes in users.items():
-        yield ("functions", indexes[0], "click"), f'require(library "{library}");'
-        for index in indexes:
-            yield ("functions", index), f"{functions[index].name} :: Function;"
+            yield ("functions", stage.index), declaration(bundle, stage.function, stage.name)
+    for library, stages in users.items():
+        yield ("functions", stages[0].index, "click"), f'require(library "{library}");'
+        for stage in stages:
+            yield ("functions", stage.index), f"{stage.name} :: Function;"
 
 
-def declaration(bundle: Bundle, function: Builtin) -> str:
-    return _element(f"{function.name} :: {function.ELEMENT}", *function.arguments(bundle))
+def _sharing(chain: Chain, node: NodeFacts, port: int) -> Iterator[tuple[Location, str]]:
+    group, _, group_port = (chain.sharing.multicast or "").partition(":")
+    for number, stage in enumerate(chain.stages):
+        if stage.function and chain.shares(stage.function):
+            own = FIRST_SHARING_PORT + MAX_FUNCTIONS * (port - FIRST_FABRIC_PORT) + number
+            arguments = keywords(
+                ADDRESS=f"{node.fabric_ip}:{own}",
+                MULTICAST=f"{group}:{int(group_port) + stage.index}" if group else None,
+                LOG_LIMIT=f"{chain.sharing.log_limit_mib}MiB",
+            )
+            yield ("sharing",), _element(f"{stage.name}/Sharing :: Sharing", arguments)
 
 
-def switch_declaration(chain: Chain, function: str) -> str:
-    rows = ([argument] for argument in switch_arguments(chain, function))
-    return _element(f"{switch_name(function)} :: ClassSwitch", *rows)
+def declaration(bundle: Bundle, function: Builtin, name: str | None = None) -> str:
+    return _element(f"{name or function.name} :: {function.ELEMENT}", *function.arguments(bundle))
+
+
+def switch_declaration(chain: Chain, stage: str) -> str:
+    rows = ([argument] for argument in switch_arguments(chain, function_of(stage)))
+    return _element(f"{switch_name(stage)} :: ClassSwitch", *rows)
 
 
 def _devices(chain: Chain, node: NodeFacts, devices: Devices) -> str:
@@ -195,15 +215,17 @@ def wire_sides(chain: Chain, devices: Devices, middles: Sequence[str]) -> str:
 
 def _connections(chain: Chain) -> Iterator[tuple[Location, str]]:
     """A line for each function, so that a fault in its ports is traced to it."""
-    names = [function.name for function in chain.functions]
+    stages = chain.stages
+    names = [stage.name for stage in stages]
+    switched = [bool(chain.classes and stage.function) for stage in stages]
 
     def entry(index: int, way: int) -> str:
-        return f"[{way}]{switch_name(names[index]) if chain.classes else names[index]}"
+        return f"[{way}]{switch_name(names[index]) if switched[index] else names[index]}"
 
     def onward(index: int, way: int, target: str) -> str:
         """What follows a function's entry, up to `target`."""
         name, switch = names[index], switch_name(names[index])
-        if not chain.classes:
+        if not switched[index]:
             return f"{name}[{way}] -> {target};"
         return f"{switch}[{way}] -> [{way}]{name}[{way}] -> {target};  {switch}[{way + 2}] -> {target};"
 
@@ -216,7 +238,7 @@ def _connections(chain: Chain) -> Iterator[tuple[Location, str]]:
         else:
             ports = {way: 3 + 2 * index + way for way in (0, 1)}
             line = "  ".join(f"node[{p}] -> [{w}]{onward(index, w, f'[{p}]node')}" for w, p in ports.items())
-        yield ("functions", index), line
+        yield ("functions", stages[index].index), line
 
 
 def _element(head: str, *rows: list[str]) -> str:

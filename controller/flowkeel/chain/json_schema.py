@@ -46,6 +46,8 @@ class _AsWritten(GenerateJsonSchema):
         described = super().model_schema(schema)
         if hasattr(schema["cls"], "_shorthand"):
             described |= {"type": ["object", "string", "array"], "items": {"type": "string"}}
+        if hasattr(schema["cls"], "_count"):
+            described |= {"type": ["object", "integer"], "minimum": 1, "maximum": 16}
         return described
 
 

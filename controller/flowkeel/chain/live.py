@@ -4,6 +4,7 @@ from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.classes import switch_arguments, switch_name
 from flowkeel.chain.composer import compose, declaration, example_node, switch_declaration
 from flowkeel.chain.functions.base import Builtin
+from flowkeel.chain.instances import function_of
 from flowkeel.chain.model import Chain
 from flowkeel.hosts import HostKind
 
@@ -12,7 +13,10 @@ def obstacles(old: Bundle, new: Bundle) -> list[str]:
     """What differs and cannot be changed live. Empty if a reload or a splice takes one chain to the other."""
     before, after = old.chain.without_waivers(), new.chain.without_waivers()
     keys = (key for key, value in before if value != getattr(after, key))
-    found = [key for key in keys if key not in ("functions", "classes")]
+    found = [key for key in keys if key not in ("functions", "classes", "instances")]
+    same_stages = [stage.name for stage in before.stages] == [stage.name for stage in after.stages]
+    if (before.has_instances or after.has_instances) and not same_stages:
+        return [*found, "the list of functions, or the most instances of one"]
     if splices(old, new):
         return found + _splice_obstacles(*sorted((old, new), key=lambda bundle: len(bundle.chain.functions)))
     # A chain with no classes has no switches, and a replay would not see the moment of their change.
@@ -21,7 +25,7 @@ def obstacles(old: Bundle, new: Bundle) -> list[str]:
     if [(f.name, type(f)) for f in before.functions] != [(f.name, type(f)) for f in after.functions]:
         return [*found, "the list of functions"]
     for first, second in zip(before.functions, after.functions, strict=True):
-        live = first.LIVE if isinstance(first, Builtin) else frozenset()
+        live = {"instances", *(first.LIVE if isinstance(first, Builtin) else ())}
         found += [f"{first.name}.{k}" for k, value in first if k not in live and value != getattr(second, k)]
     fixed = _fixed_files(old)
     found += [path for path, content in _fixed_files(new).items() if fixed.get(path, content) != content]
@@ -54,21 +58,21 @@ def _splice_obstacles(small: Bundle, large: Bundle) -> list[str]:
 
 
 def _switches(chain: Chain) -> dict[str, str]:
-    names = [function.name for function in chain.functions] if chain.classes else []
-    return {switch_name(name): ", ".join(switch_arguments(chain, name)) for name in names}
+    names = [stage.name for stage in chain.stages if stage.function and chain.classes]
+    return {switch_name(name): ", ".join(switch_arguments(chain, function_of(name))) for name in names}
 
 
 def configurations(bundle: Bundle) -> dict[str, str]:
     """What to write to the `reload` handler of each element that has one."""
     return {
-        function.name: ", ".join(argument for row in function.arguments(bundle) for argument in row)
-        for function in _reloadable(bundle.chain)
+        name: ", ".join(argument for row in function.arguments(bundle) for argument in row)
+        for name, function in _reloadable_stages(bundle.chain)
     } | _switches(bundle.chain)
 
 
 def changed_functions(old: Bundle, new: Bundle) -> list[str]:
     before = configurations(old)
-    changed = [name for name, text in configurations(new).items() if before[name] != text]
+    changed = [name for name, text in configurations(new).items() if before[name] != text and "@" not in name]
     switches = _switches(new.chain)
     functions = [name for name in changed if name not in switches]
     return functions if functions == changed else [*functions, "the classes"]
@@ -93,6 +97,10 @@ def _reloadable(chain: Chain) -> list[Builtin]:
     return [function for function in chain.functions if isinstance(function, Builtin) and function.LIVE]
 
 
+def _reloadable_stages(chain: Chain) -> list[tuple[str, Builtin]]:
+    return [(s.name, s.function) for s in chain.stages if isinstance(s.function, Builtin) and s.function.LIVE]
+
+
 def _fixed_files(bundle: Bundle) -> dict[str, bytes]:
     chain, live = bundle.chain, {f.name: f.LIVE for f in _reloadable(bundle.chain)}
     paths = [
@@ -105,8 +113,8 @@ def _fixed_files(bundle: Bundle) -> dict[str, bytes]:
 
 def _rest_of_graph(bundle: Bundle) -> str:
     text = compose(bundle, example_node(bundle.chain, host="click")).text
-    for function in _reloadable(bundle.chain):
-        text = text.replace(f"\n{declaration(bundle, function)}\n", "\n", 1)
-    for name in (function.name for function in bundle.chain.functions):
+    for name, function in _reloadable_stages(bundle.chain):
+        text = text.replace(f"\n{declaration(bundle, function, name)}\n", "\n", 1)
+    for name in (stage.name for stage in bundle.chain.stages):
         text = text.replace(f"\n{switch_declaration(bundle.chain, name)}\n", "\n", 1)
     return text

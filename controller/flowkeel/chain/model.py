@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 from pydantic import model_validator as validator
 
 from flowkeel.chain.classes import MAX_CLASSES, TrafficClass, check_classes
@@ -29,6 +29,7 @@ from flowkeel.chain.functions.firewall import Firewall as Firewall
 from flowkeel.chain.functions.monitor import Monitor as Monitor
 from flowkeel.chain.functions.nat import Nat as Nat
 from flowkeel.chain.functions.own import ClickFunction as ClickFunction
+from flowkeel.chain.instances import INLET, OUTLET, SEATS, Instances, Place, Sharing, Stage, instance_name
 from flowkeel.chain.ports import Ports, merged
 from flowkeel.chain.sides import Route as Route
 from flowkeel.chain.sides import Side as Side
@@ -102,6 +103,18 @@ class Io(Model):
         return self
 
 
+class Site(Model):
+    """What one site has in place of the chain's."""
+
+    nodes: Annotated[tuple[Name, ...], one_or_many, Field(min_length=1, max_length=MAX_NODES)]
+    inside: Side | None = None
+    outside: Side | None = None
+    fabric: Fabric | None = None
+
+
+_ONE = Instances(max=1)
+
+
 class Chain(Model):
     name: Name
     protection: Protection = Protection()
@@ -118,6 +131,10 @@ class Chain(Model):
     hosts: Annotated[dict[Name, HostKind], Field(max_length=MAX_NODES)] = Field(default_factory=dict)
     io: Io = Io()
     reassemble: bool = False
+    instances: Instances | None = None
+    sharing: Sharing = Sharing()
+    sites: Annotated[dict[Name, Site], Field(max_length=SEATS)] = Field(default_factory=dict)
+    site: Place | None = None
 
     @validator(mode="before")
     @classmethod
@@ -149,6 +166,47 @@ class Chain(Model):
         # With one shard no port can send a flow astray, and the functions' ports are free to change live.
         gathered = needs.service_ports if self.shards > 1 else ()
         return replace(needs, service_ports=merged(self.service_ports + gathered))
+
+    def instances_of(self, function: Function) -> Instances:
+        return function.instances or (function.SCALES and self.instances) or _ONE
+
+    def shares(self, function: Function) -> bool:
+        return function.SCALES == "shared" and bool(
+            self.site or self.sites or self.instances_of(function).max > 1
+        )
+
+    @property
+    def stages(self) -> list[Stage]:
+        """The functions of a node's graph, inside first."""
+        counts = [self.instances_of(function).max for function in self.functions]
+        stages = [
+            Stage(instance_name(function.name, number), function, index)
+            for index, function in enumerate(self.functions)
+            for number in range(counts[index])
+        ]
+        return (
+            [Stage(INLET)] * (counts[0] > 1)
+            + stages
+            + [Stage(OUTLET, None, len(counts) - 1)] * (counts[-1] > 1)
+        )
+
+    @property
+    def has_instances(self) -> bool:
+        return len(self.stages) > len(self.functions) or any(map(self.shares, self.functions))
+
+    @property
+    def site_chains(self) -> "list[Chain]":
+        """What a controller runs: a chain for each site, or else this one."""
+        return [self._at_site(name) for name in self.sites] or [self]
+
+    def _at_site(self, name: str) -> "Chain":
+        site, document = self.sites[name], self.document()
+        del document["sites"]
+        for key in ("threads", "hosts"):
+            document[key] = {node: value for node, value in getattr(self, key).items() if node in site.nodes}
+        place = {"group": self.name, "number": sorted(self.sites).index(name), "count": len(self.sites)}
+        own = site.model_dump(mode="json", exclude_defaults=True)
+        return Chain.model_validate(document | own | {"name": f"{self.name}-{name}", "site": place})
 
     def files(self) -> dict[Location, str]:
         """The paths that the chain names, by the key that names each."""
@@ -246,6 +304,55 @@ class Chain(Model):
             except NestedError as error:
                 raise NestedError(str(error), "functions", index, *error.location) from None
         check_classes(self)
+        return self
+
+    @validator(mode="after")
+    def _possible_instances(self) -> Self:
+        room = SEATS // (self.site.count if self.site else len(self.sites) or 1)
+        for index, function in enumerate(self.functions):
+            where = ("functions", index, "instances") if function.instances else ("instances",)
+            if function.instances and function.instances.max > 1 and not function.SCALES:
+                raise NestedError("this type of function can have only one instance", *where)
+            if self.instances_of(function).max > room:
+                raise NestedError(
+                    f"a function has at most {SEATS} instances at all sites, so {room} at each", *where
+                )
+        if len(self.stages) > MAX_FUNCTIONS:
+            counted = (
+                f"with every instance, and one more at an end that has several, there are {len(self.stages)}"
+            )
+            raise NestedError(f"a chain has at most {MAX_FUNCTIONS} functions; {counted}", "functions")
+        if self.has_instances and self.protection.mode == "rollback":
+            raise NestedError(
+                "no replay could repeat what other instances send; say 'chain' or 'none'",
+                "protection",
+                "mode",
+            )
+        if self.has_instances and max(self.shards, self.io.queues, *self.threads.values()) > 1:
+            key = "shards" if self.shards > 1 else "threads" if self.threads else "io"
+            raise NestedError(
+                "an instance has one shard and one thread; give the function more instances", key
+            )
+        if self.has_instances and self.fabric.interface in self.io.pci:
+            raise NestedError(
+                "instances share state through the kernel, which must keep the fabric's NIC", "io", "pci"
+            )
+        return self
+
+    @validator(mode="after")
+    def _possible_sites(self) -> Self:
+        for key in ("nodes", "site") if self.sites else ():
+            if getattr(self, key):
+                raise NestedError("a chain with 'sites' cannot have this", key)
+        nodes = [(node, name) for name, site in self.sites.items() for node in site.nodes]
+        require_distinct([node for node, _ in nodes], lambda i: ("sites", nodes[i][1], "nodes"))
+        for name in self.sites:
+            try:
+                self._at_site(name)
+            except ValidationError as error:
+                raise NestedError(
+                    error.errors()[0]["msg"].removeprefix("Value error, "), "sites", name
+                ) from None
         return self
 
     @validator(mode="after")

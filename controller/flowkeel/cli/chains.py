@@ -28,6 +28,7 @@ from flowkeel.cli.common import (
     show_progress,
 )
 from flowkeel.cli.editing import chain_names
+from flowkeel.cli.sites import apply_sites
 from flowkeel.errors import FlowkeelError, InputError
 from flowkeel.names import printable
 
@@ -83,6 +84,7 @@ def render(
     source = load_chain(file, private=True)
     if (bundle := rehearse(source) if source.is_private else source.bundle) is None:
         raise InputError("nftables runs no graph: `flowkeel private provider` writes its rules")
+    bundle = next((each for each in bundle.site_bundles if node in each.chain.nodes), bundle.site_bundles[0])
     name = check_name(node or next(iter(bundle.chain.nodes), "n1"), "node")
     if bundle.chain.nodes and name not in bundle.chain.nodes:
         raise InputError(f"{name} is not among the chain's nodes: {', '.join(bundle.chain.nodes)}")
@@ -115,6 +117,11 @@ def apply(
         if dry_run or if_revision is not None:
             raise InputError("a private chain takes neither --dry-run nor --if-revision")
         outsourcing.apply_source(source, discard_state=discard_state, as_json=as_json)
+        return
+    if source.bundle.chain.sites:
+        if if_revision is not None:
+            raise InputError("each site has revisions of its own, so this chain takes no --if-revision")
+        apply_sites(source, discard_state=discard_state, dry_run=dry_run, as_json=as_json)
         return
     client = connect()
     checkable = source.bundle.chain.io.type != "netmap"

@@ -90,4 +90,6 @@ def _compare(subject: str | None, revision: int | None) -> "Plan":
     if subject is None:
         raise InputError("name a chain file, or give --revision")
     bundle = load_chain(Path(subject)).bundle
+    if bundle.chain.sites:
+        raise InputError("each site is a chain of its own; `flowkeel apply --dry-run` compares them all")
     return connect().diff(bundle)

@@ -86,7 +86,8 @@ def print_chain(chain: "ChainStatus") -> None:
     print(f"{chain.name}: {state}{paused} (revision {chain.revision}, epoch {chain.epoch})")
     rows = [
         (
-            function.name,
+            function.name
+            + (f" ({own.phase})" if (own := function.instance) and own.phase != "serving" else ""),
             function.active + (" (state lost)" if function.state_lost else ""),
             ", ".join([*function.replicas, *(f"{node} (copying)" for node in function.learners)]) or "-",
             "-" if function.lag_ms is None else f"{function.lag_ms:.0f} ms",

@@ -54,6 +54,7 @@ def up(
     click: ClickPrefixes = None,
     controllers: Annotated[int, typer.Option(min=1, max=5, help="Several share a three-member etcd.")] = 1,
     domains: Annotated[int, typer.Option(min=0, max=64, help="Deal the nodes out to this many racks.")] = 0,
+    wan_delay: Annotated[float, typer.Option(metavar="MS", help="One way, between sites.")] = 50,
     as_json: Json = False,
 ) -> None:
     """Start a lab for a chain. Returns once traffic flows and is protected."""
@@ -69,6 +70,7 @@ def up(
         click=click,
         controllers=controllers,
         domains=domains,
+        wan_delay=wan_delay,
     )
     state = lab.state
     status = lab.wait_ready() if state.nodes else None
@@ -80,7 +82,8 @@ def up(
         print_json(addresses | ipv6 | names | {"directory": str(state.directory)})
     else:
         if status:
-            print_chain(status)
+            for each in lab.api.status().chains:
+                print_chain(each)
         else:
             print(f"{state.chain}: forwarding through nftables, with no protection")
         print(f"\nhosts: {', '.join(state.ports)}\nlogs:  {state.directory / 'logs'}")
@@ -145,7 +148,7 @@ def partition(
         bool, typer.Option("--one-way", help="Drop only frames from the first node to the second.")
     ] = False,
 ) -> None:
-    """Cut the fabric between two nodes; or cut a controller off from `etcd`."""
+    """Cut the fabric between two nodes or sites; or cut a controller off from `etcd`."""
     _attach().partition(first, second, logs_only=logs_only, one_way=one_way)
 
 
@@ -153,6 +156,12 @@ def partition(
 def loss(percent: Annotated[float, typer.Argument(help="From 0 to 100.")]) -> None:
     """Drop this share of the frames between nodes, at random."""
     _attach().loss(percent)
+
+
+@app.command()
+def delay(milliseconds: Annotated[float, typer.Argument(metavar="MS", help="One way.")]) -> None:
+    """Change the delay between sites."""
+    _attach().delay(milliseconds)
 
 
 @app.command()

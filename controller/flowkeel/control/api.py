@@ -298,6 +298,8 @@ def _bundle(name: str, body: schema.ChainBundle) -> Bundle:
         raise errors.InputError("the chain is not valid", problems) from None
     if chain.name != name:
         raise errors.InputError(f"the URL names {name!r}, but the chain is called {chain.name!r}")
+    if chain.sites:
+        raise errors.InputError("each site is a chain of its own: send one with the key 'site' for each")
     bundle = Bundle(chain, body.files)
     if differing := {*chain.files().values(), *bundle.libraries} ^ set(body.files):
         raise errors.InputError(

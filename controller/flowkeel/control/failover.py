@@ -7,7 +7,7 @@ from flowkeel.control import moves
 from flowkeel.control.effects import Effect, Propose, Save
 from flowkeel.control.layout import Group, Layout, RouterEvent, RouterStatus
 from flowkeel.control.machine import GRACE, SHUN, STUCK_MS, Faults, Machine, Situation
-from flowkeel.control.placement import Amendment, Policy, amend
+from flowkeel.control.placement import Amendment, Policy, amend, is_replaceable
 from flowkeel.errors import ConflictError
 
 _Membership = tuple[str, int, str, int]
@@ -28,6 +28,10 @@ class Failover(Machine[Layout]):
         self._shunned: dict[tuple[str, str], float] = {}
         self._failed_targets: dict[tuple[str, str], float] = {}
 
+    @property
+    def functions(self) -> tuple[str, ...]:
+        return tuple(group.name for group in self.layout.functions)
+
     def adopt(self, proposal: Propose, now: float) -> None:
         super().adopt(proposal, now)
         if self.layout.move is None:
@@ -47,6 +51,8 @@ class Failover(Machine[Layout]):
         self._require_admitted(name)
         view = self._view(now)
         for group in self.layout.functions:
+            if is_replaceable(group, self.layout.functions, [name]):
+                continue
             if name in group.holders and not any(n != name and n in view.statuses for n in group.holders):
                 raise ConflictError(f"{name} has the only copy of {group.name} that is within reach")
         doubtful = [node for node in self.layout.names if node not in view.statuses]
@@ -133,6 +139,8 @@ class Failover(Machine[Layout]):
         for group in self.layout.functions:
             holders = group.holders
             if not all(name in faults.why for name in holders):
+                continue
+            if is_replaceable(group, self.layout.functions, faults.why):
                 continue
             if not faults.lost.issuperset(holders):
                 kept.update(name for name in holders if name not in faults.gone)

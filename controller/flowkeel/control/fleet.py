@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from flowkeel.control.instances.coordinator import Coordinator
 from flowkeel.control.link import AgentLink, Inventory
 from flowkeel.control.machine import Machine
 from flowkeel.control.runner import ChainRunner
@@ -43,6 +44,7 @@ class Fleet:
         self._tasks: set[asyncio.Task[None]] = set()
         self._providing: set[tuple[AgentLink, str]] = set()
         self._report_interval = REPORT_INTERVAL
+        self._coordinator = Coordinator(store, self.runners)
         if store.role.leading:
             self._lead()
 
@@ -131,13 +133,16 @@ class Fleet:
                     del self.links[link.name]
 
     async def maintain(self) -> None:
-        await asyncio.gather(self._store.campaign(self._lead, self._stand_by), self._tend())
+        await asyncio.gather(
+            self._store.campaign(self._lead, self._stand_by), self._tend(), self._coordinator.run()
+        )
 
     def _lead(self) -> None:
         self.drained.update(self._store.drained())
         self.domains.update(self._store.domains())
         for stored in self._store.chains():
             self.run(stored)
+        self._coordinator.lead()
         self._pace_reports()
 
     def _stand_by(self) -> None:
@@ -148,6 +153,7 @@ class Fleet:
             link.close()
         for known in (self.runners, self._by_node, self.links, self.drained, self.domains):
             known.clear()
+        self._coordinator.stand_by()
 
     async def _tend(self) -> None:
         """Pings the agents, and tries again to start the routers that would not."""

@@ -132,10 +132,12 @@ class Flows:
 
 
 def _functions(runner: ChainRunner, query: schema.FlowFilter) -> list[str]:
-    known = list(runner.machine.policy.functions)
+    known = list(runner.machine.functions)
     if query.function and query.function.partition("/")[0] not in known:
         raise NotFoundError(f"{runner.name} has no function called {query.function!r}")
-    return [query.function] if query.function else known
+    # Instances that share state have the same flows.
+    repeats = {name for tier in runner.machine.policy.tiers if tier.roster for name in tier.stages[1:]}
+    return [query.function] if query.function else [name for name in known if name not in repeats]
 
 
 def _place(text: str) -> tuple[str, str]:

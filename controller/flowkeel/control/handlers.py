@@ -57,7 +57,7 @@ class Handlers:
 
 
 def _full_name(runner: ChainRunner, function: str, handler: str) -> str:
-    if function not in runner.machine.policy.functions:
+    if function not in runner.machine.functions:
         raise NotFoundError(f"{runner.name} has no function called {function!r}")
     if len(handler) > 1024 or not (match := _HANDLER.fullmatch(handler)):
         raise InputError(f"{handler[:80]!r} is neither HANDLER nor ELEMENT.HANDLER")

@@ -11,8 +11,11 @@ from flowkeel.schema import ChainStatus, FunctionStatus, MoveStatus
 def assess(machine: Failover, *, name: str, revision: int, first_epoch: int, now: float) -> ChainStatus:
     layout = machine.layout
     problems = node_problems(machine, now)
-    functions = [_function(machine, group, first_epoch, now, problems) for group in layout.functions]
-    leases = [_has_lease(machine, group, now) for group in layout.functions]
+    # An instance that has no flows costs no protection.
+    functions = [
+        _function(machine, g, first_epoch, now, [] if g.weight == 0 else problems) for g in layout.functions
+    ]
+    leases = [_has_lease(machine, group, now) for group in layout.functions if group.weight != 0]
     sides = [
         _answers(machine, layout.functions[0].head, "inside", now),
         _answers(machine, layout.functions[-1].head, "outside", now),

@@ -45,6 +45,12 @@ class Group(Record):
     """Its number in frames, once that need not be its place in the chain."""
     added: int | None = None
     """The epoch in which it joined a running chain."""
+    instance_of: str | None = None
+    weight: int | None = None
+    """An instance's share of the flows: 0 while it joins or leaves."""
+    leaving: bool | None = None
+    blocks: tuple[int, ...] | None = None
+    """The ports that a NAT's instance may hand out."""
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -162,6 +168,7 @@ class RoleStatus(Record):
     synced: bool = False
     lease: bool = False
     position: int = 0
+    packets: int = 0
     audit: Audit | None = None
     members: tuple[MemberStatus, ...] = ()
 

@@ -29,7 +29,7 @@ async def change_live(store: Store, fleet: Fleet, runner: ChainRunner, bundle: B
         await _switch(links, new, names)
         await store.stage(bundle)
         store.change_live(new, Reason(kind="reloaded", message=message))
-        runner.revision = new
+        runner.take_revision(new)
         log.info("%s: %s", runner.name, message)
     except FlowkeelError as error:
         await gather(link.reload(old) for link in links if link.alive)
@@ -62,7 +62,7 @@ def _participants(fleet: Fleet, runner: ChainRunner) -> list[AgentLink]:
         and machine.fresh_report(name, now)
         and not runner.is_stale(link)
     }
-    for function in machine.policy.functions:
+    for function in machine.functions:
         if (node := machine.layout.active(function)) not in links:
             raise UnavailableError(f"{node} runs {function} and is out of reach, so nothing was changed")
     return sorted(links.values(), key=lambda link: machine.layout.heads(link.name))

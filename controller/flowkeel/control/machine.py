@@ -107,6 +107,11 @@ class Machine(ABC, Generic[L]):
     def drained(self) -> Collection[str]:
         return {*self._drained, self.emptying} if self.emptying else self._drained
 
+    @property
+    def functions(self) -> tuple[str, ...]:
+        """Those that run now. The policy also has the instances that could."""
+        return self.policy.functions
+
     # Inputs.
 
     def report(self, router: Router, status: RouterStatus, now: float) -> list[Effect]:

@@ -35,7 +35,7 @@ class Operations:
         """Returns when the move has ended."""
         runner = self._fleet.runner(name)
         machine = runner.machine
-        if function not in machine.policy.functions:
+        if function not in machine.functions:
             raise NotFoundError(f"{name} has no function called {function!r}")
         if target is not None:
             self._fleet.require_node(target)

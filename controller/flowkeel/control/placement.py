@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
+from flowkeel.chain.instances import INLET, OUTLET
 from flowkeel.chain.model import Chain
+from flowkeel.control.instances.tiers import Tier, tiers_of
 from flowkeel.control.layout import BaseLayout, Group, Layout, Member, Move, Reason, Router
 from flowkeel.errors import ConflictError
 
@@ -23,6 +25,8 @@ class Policy:
     snapshot_ms: int = 100
     domains: Mapping[str, str] = field(default_factory=dict)
     """The failure domain of each node that has one. Any other fails alone."""
+    tiers: tuple[Tier, ...] = ()
+    """The functions that have other instances, here or at another site."""
 
     def apart(self, node: str, others: Iterable[str]) -> bool:
         """Whether it is none of the others, and in the domain of none."""
@@ -45,7 +49,8 @@ class Policy:
 def policy_of(chain: Chain, domains: Mapping[str, str] = NO_DOMAINS) -> Policy:
     protection = chain.protection
     return Policy(
-        functions=tuple(function.name for function in chain.functions),
+        functions=tuple(stage.name for stage in chain.stages),
+        tiers=tiers_of(chain),
         replicas=protection.replicas,
         min_replicas=protection.replicas if protection.degraded == "stall" else 0,
         detect=protection.detect_ms / 1000,
@@ -83,16 +88,34 @@ def first_layout(
     nodes: list[str] = []
     while len(nodes) < len(waiting):
         nodes += policy.spread(node for node in waiting if node not in nodes)
-    ring = nodes[: max(len(policy.functions), policy.replicas + 1)]
+    later = {name for tier in policy.tiers for name in tier.stages[tier.instances.min :]}
+    functions = [name for name in policy.functions if name not in later]
+    ring = nodes[: max(len(functions), policy.replicas + 1)]
     groups = []
-    for index, function in enumerate(policy.functions):
+    for index, function in enumerate(functions):
         start = index % len(ring)
         head, *members = policy.spread([*ring[start:], *ring[:start]])[: policy.replicas + 1]
         learners = tuple(Member(node=node, since=epoch) for node in members)
         groups.append(Group(name=function, head=head, term=epoch, fresh=True, learners=learners))
+    for tier in policy.tiers:
+        for index, group in enumerate(groups):
+            own = {"instance_of": tier.function, "weight": 1} if group.name in tier.stages else {}
+            groups[index] = group.model_copy(update=own | {"stream": policy.functions.index(group.name)})
+        groups = [*tier.dealt(groups)]
     return Layout(
         epoch=epoch, min_replicas=policy.min_replicas, nodes=tuple(routers), functions=tuple(groups)
     )
+
+
+def is_replaceable(group: Group, groups: Iterable[Group], failing: Collection[str]) -> bool:
+    """Whether it keeps no state, or another instance that serves has what it had."""
+    siblings = (
+        other for other in groups if other.instance_of == group.instance_of and other.name != group.name
+    )
+    backed = group.instance_of is not None and any(
+        other.weight and other.head not in failing for other in siblings
+    )
+    return backed or group.name in (INLET, OUTLET)
 
 
 def with_streams(layout: Layout) -> Layout:
@@ -192,16 +215,32 @@ class _Draft:
             changes = {"head": heir.node, "term": self.epoch, "fresh": False}
             self._note("promoted", group, heir.node, f"{group.name} moved from {group.head} to {heir.node}")
         elif group.head in self.amendment.evict:
-            head = min(self.nodes, key=self._preference)
             learners = ()
-            changes = {"head": head, "term": self.epoch, "fresh": True}
-            why = f"{group.name} lost its state with {group.head}, and starts empty on {head}"
-            self._note("state_lost", group, head, why)
+            changes = self._afresh(group)
         elif group.former and all(member.node != group.former for member in replicas):
             changes = {"term": self.epoch}  # The successor waits for the old head no longer.
         if changes:
             changes["former"] = None
         return group.model_copy(update=changes | {"replicas": tuple(replicas), "learners": learners})
+
+    def _afresh(self, group: Group) -> dict[str, object]:
+        taken = [
+            other.head
+            for other in self.groups
+            if group.instance_of and other.instance_of == group.instance_of
+        ]
+        head = min(
+            self.nodes, key=lambda node: (self._reluctance(node), node in taken, self._preference(node))
+        )
+        changes: dict[str, object] = {"head": head, "term": self.epoch, "fresh": True}
+        if not is_replaceable(group, self.groups, self.amendment.evict):
+            why = f"{group.name} lost its state with {group.head}, and starts empty on {head}"
+            self._note("state_lost", group, head, why)
+            return changes
+        self._note(
+            "replaced", group, head, f"{group.name} ended with {group.head}, and starts again on {head}"
+        )
+        return changes | {"added": self.epoch} | ({"weight": 0} if group.instance_of else {})
 
     def with_learners(self, group: Group) -> Group:
         barred = {*group.nodes, *self.amendment.doubtful, *self.amendment.drained}

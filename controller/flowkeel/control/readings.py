@@ -65,7 +65,7 @@ class Readings:
 
 
 async def _read(runner: ChainRunner, *, drops: bool) -> Reading:
-    layout, functions = runner.machine.layout, runner.machine.policy.functions
+    layout, functions = runner.machine.layout, runner.machine.functions
     reading = Reading(ChainTraffic(sides=[], entries={}, problems=[]), [])
 
     async def ask(node: str) -> None:

@@ -9,7 +9,8 @@ from typing import Any
 
 from flowkeel.control import modes, placement
 from flowkeel.control.effects import Effect, Probe, Propose, Resend, Save, Wake
-from flowkeel.control.layout import Reason, Router, RouterEvent, RouterStatus
+from flowkeel.control.instances.watch import Watch
+from flowkeel.control.layout import Layout, Reason, Router, RouterEvent, RouterStatus
 from flowkeel.control.link import AgentLink
 from flowkeel.control.machine import Machine
 from flowkeel.control.store import Revision, Store, StoredChain
@@ -35,6 +36,7 @@ class ChainRunner:
         """What routers start with instead, while functions are being added."""
         self.name = stored.revision.chain.name
         self.machine: Machine[Any] = modes.machine_for(stored, drained, others, domains)
+        self.watch = Watch()
         self.auditing = asyncio.Lock()
         self.retired = False
         self.changing: set[str] = set()
@@ -57,7 +59,18 @@ class ChainRunner:
                 status.warnings.append(
                     f"{node} gets no new role until it has revision {self.revision.number}"
                 )
+        if isinstance(layout := self.machine.layout, Layout):
+            self.watch.describe(status, self.machine.policy.tiers, layout, time.monotonic())
         return status
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether every layout so far is durable."""
+        return not self._unstored
+
+    def take_revision(self, revision: Revision) -> None:
+        self.revision = revision
+        self.machine.policy = placement.policy_of(revision.chain, self.machine.policy.domains)
 
     def is_stale(self, link: AgentLink) -> bool:
         """A router that lacks the stored configuration is as if out of reach: unheard, and sent no layout."""
@@ -107,8 +120,7 @@ class ChainRunner:
             raise ConflictError(f"{self.name} was deleted or replaced")
         if revision:
             self._store.add_revision(revision, proposal.layout, *proposal.reasons)
-            self.revision = revision
-            self.machine.policy = placement.policy_of(revision.chain, self.machine.policy.domains)
+            self.take_revision(revision)
         else:
             self._store.add_layout(self.name, proposal.layout, proposal.reasons)
         self.machine.adopt(proposal, now := time.monotonic())
@@ -141,7 +153,7 @@ class ChainRunner:
         return not self.is_stale(link) and (not self.is_outdated(link) or node in self.machine.layout.names)
 
     def _heads(self) -> list[str]:
-        return [self.machine.layout.active(function) for function in self.machine.policy.functions]
+        return [self.machine.layout.active(function) for function in self.machine.functions]
 
     def _stored(self, adopted_at: float) -> None:
         now = time.monotonic()

@@ -147,6 +147,10 @@ class Service:
 
         for runner in self._fleet.runners.values():
             other = runner.revision.chain
+            if other.name != chain.name and chain.site and other.site == chain.site:
+                raise ConflictError(
+                    f"chain {other.name} is already site {chain.site.number} of {chain.site.group}"
+                )
             apart = chain.nodes and other.nodes and set(chain.nodes).isdisjoint(other.nodes)
             if other.name != chain.name and not apart and (shared := claims(chain) & claims(other)):
                 interface, _, address = shared.pop()

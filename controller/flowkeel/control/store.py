@@ -54,6 +54,7 @@ MIGRATIONS: Sequence[str] = (
     ALTER TABLE revisions ADD COLUMN graph TEXT;
     CREATE TABLE domains (node TEXT PRIMARY KEY, domain TEXT NOT NULL) STRICT
     """,
+    "CREATE TABLE rosters (name TEXT PRIMARY KEY, roster TEXT NOT NULL) STRICT",
 )
 
 
@@ -267,6 +268,20 @@ class Store:
             db.execute("DELETE FROM domains WHERE node = ?", (node,))
             if domain:
                 db.execute("INSERT INTO domains VALUES (?, ?)", (node, domain))
+
+    def rosters(self) -> dict[str, str]:
+        """Who shares each function's state, in JSON."""
+        with self._transaction() as db:
+            return {row["name"]: row["roster"] for row in db.execute("SELECT * FROM rosters")}
+
+    def set_roster(self, name: str, roster: str | None, reasons: Sequence[tuple[str, Reason]]) -> None:
+        """Each reason goes into the history of the chain that it comes with."""
+        with self._transaction() as db:
+            db.execute("DELETE FROM rosters WHERE name = ?", (name,))
+            if roster:
+                db.execute("INSERT INTO rosters VALUES (?, ?)", (name, roster))
+            for chain, reason in reasons:
+                self._record(chain, [reason])
 
     def delete(self, name: str, reason: Reason) -> None:
         with self._transaction() as db:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from flowkeel.chain.instances import function_of
 from flowkeel.chain.model import Chain, ClickFunction
 from flowkeel.control.layout import RouterStatus, Undeclared
 from flowkeel.schema import ChainStatus
@@ -23,13 +24,15 @@ def with_undeclared(status: ChainStatus, chain: Chain, reports: Iterable[RouterS
 
 def _counts(chain: Chain, undeclared: Undeclared) -> bool:
     """A router may also hold functions that the chain has not yet, or no longer."""
-    owner = undeclared.element.partition("/")[0]
+    owner = function_of(undeclared.element.partition("/")[0])
     return any(function.name == owner for function in chain.functions) and not _waived(chain, undeclared)
 
 
 def _waived(chain: Chain, undeclared: Undeclared) -> bool:
     owner, _, inner = undeclared.element.partition("/")
-    function = next((f for f in chain.functions if f.name == owner and isinstance(f, ClickFunction)), None)
+    function = next(
+        (f for f in chain.functions if f.name == function_of(owner) and isinstance(f, ClickFunction)), None
+    )
     return function is not None and any(
         name in (undeclared.class_name, inner) or inner.startswith(f"{name}/") for name in function.waive
     )
@@ -41,5 +44,5 @@ def _problem(undeclared: Undeclared) -> str:
     name = inner if inner and "@" not in inner else undeclared.class_name
     return (
         f"{undeclared.element} :: {undeclared.class_name} may hold state that is not declared, which a crash "
-        f"would lose; declare it, or give {owner} 'waive: [{name}]' in the chain file"
+        f"would lose; declare it, or give {function_of(owner)} 'waive: [{name}]' in the chain file"
     )

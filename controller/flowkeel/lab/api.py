@@ -20,7 +20,7 @@ from flowkeel.client import Client
 from flowkeel.endpoints import ensure_token
 from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, Problem, UnavailableError
 from flowkeel.hosts import find_hosts
-from flowkeel.lab import cluster, machine, private, wiring
+from flowkeel.lab import cluster, delays, machine, private, sites, wiring
 from flowkeel.lab.state import LabState, default_directory, require_private, start_time
 from flowkeel.lab.topology import SPARES, Topology, plan
 from flowkeel.outsourcing.check import rehearse
@@ -53,6 +53,7 @@ class Lab:
         agent_options: Sequence[str] = (),
         controllers: int = 1,
         domains: int = 0,
+        wan_delay: float = sites.WAN_DELAY_MS,
     ) -> Self:
         """Returns once the chain forwards with all its protection. The lab ends with this process."""
         prefixes = [click] if isinstance(click, Path) else list(click or ())
@@ -64,7 +65,14 @@ class Lab:
                 rehearse(source)
             chain = source.bundle
         bundle = chain.with_protection(profile=profile) if profile else chain
-        planner = private.plan if isinstance(bundle.chain, PrivateChain) else plan
+        planner = (
+            private.plan
+            if isinstance(bundle.chain, PrivateChain)
+            else sites.plan
+            if bundle.chain.sites
+            else plan
+        )
+        delays.check(wan_delay)
         topology = planner(bundle.chain, spares=spares, fabric_mtu=fabric_mtu, far_mtu=far_mtu)
         kinds = {node: bundle.chain.host_of(node) or next(iter(hosts)) for node in topology.nodes}
         if absent := set(kinds.values()) - set(hosts):
@@ -77,6 +85,8 @@ class Lab:
                 lab.state.domains.update({n: f"rack{i % domains + 1}" for i, n in enumerate(topology.nodes)})
                 lab.state.save()
             wiring.build(lab.state, topology)
+            if bundle.chain.sites:
+                delays.start(lab.state, sites.between(lab.state.ports[delays.HOST], wan_delay))
             plain = bundle.chain.io.type == "packet"
             wiring.finish_packets_for(lab.state, [n for n in kinds if kinds[n] != "bundled" or not plain])
             if isinstance(bundle.chain, PrivateChain):
@@ -237,7 +247,7 @@ class Lab:
         machine.send_signal(self.processes(self._daemon_host(node)), signal.SIGCONT)
 
     def partition(self, first: str, second: str, *, logs_only: bool = False, one_way: bool = False) -> None:
-        """Cuts the fabric between two nodes.
+        """Cuts the fabric between two nodes, or two sites.
 
         `logs_only` drops just the frames that carry logs, and `one_way` just those from `first` to `second`.
         In a lab of several controllers, they may instead be controllers, members of etcd, or `etcd` for all.
@@ -247,8 +257,18 @@ class Lab:
             return
         if first == second:
             raise InputError("a partition needs two different nodes")
-        path = (self._node(first), self._node(second))
-        wiring.cut(self.state, [path] if one_way else [path, (second, first)], logs_only=logs_only)
+        senders, receivers = (self.state.sites.get(name) or [self._node(name)] for name in (first, second))
+        paths = [(sender, receiver) for sender in senders for receiver in receivers]
+        wiring.cut(
+            self.state, paths if one_way else [*paths, *((to, by) for by, to in paths)], logs_only=logs_only
+        )
+
+    def delay(self, milliseconds: float) -> None:
+        """Sets the time that a frame takes from one site's fabric to another's."""
+        if not self.state.sites:
+            raise InputError("the lab's chain has no sites")
+        delays.check(milliseconds)
+        delays.change(self.state, sites.between(self.state.ports[delays.HOST], milliseconds))
 
     def loss(self, percent: float) -> None:
         """Drops this share of the frames between nodes, at random. It replaces any earlier share."""
@@ -292,7 +312,8 @@ class Lab:
                 pid=holder.pid,
                 started=start_time(holder.pid),
                 own_user_namespace=own_user_namespace,
-                chain=bundle.chain.name,
+                chain=bundle.chain.site_chains[0].name,
+                sites={name: list(site.nodes) for name, site in bundle.chain.sites.items()},
                 client=str(topology.client[0]),
                 server=str(topology.server[0]),
                 client6=next((str(ip) for ip in topology.client if ip.version == 6), None),
@@ -325,8 +346,10 @@ class Lab:
             if time.monotonic() > deadline:
                 raise FlowkeelError(f"the agents did not connect: see {self.state.directory / 'logs'}")
             time.sleep(0.1)
-        self.api.apply(bundle)
-        self.wait_ready()
+        for each in bundle.site_bundles:
+            self.api.apply(each)
+        for each in bundle.site_bundles:
+            self.wait_ready(chain=each.chain.name)
 
     def _connected_agents(self) -> int:
         try:

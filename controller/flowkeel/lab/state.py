@@ -62,6 +62,8 @@ class LabState:
     server6: str | None = None
     provider: str | None = None
     """What runs a private chain's functions."""
+    sites: dict[str, list[str]] = field(default_factory=dict)
+    """The nodes of each."""
 
     @classmethod
     def running(cls, directory: Path) -> "LabState | None":

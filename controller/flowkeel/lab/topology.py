@@ -136,7 +136,7 @@ def plan_private(
 def _neighbour(chain: Chain, side: Side, name: str, bridge: str) -> Host:
     """A host on a side's network, which routes through the chain."""
     own = [side.addresses_of(version)[0] for version in sorted(side.versions)]
-    addresses = tuple(_free_address(chain, side, address.network) for address in own)
+    addresses = tuple(free_address(chain, side, address.network) for address in own)
     return Host(name, [Link("eth0", bridge, side.mtu, addresses, side.vlan)], tuple(a.ip for a in own))
 
 
@@ -155,7 +155,7 @@ def _hosts_outside(chain: Chain, bridge: str, far_mtu: int | None) -> list[Host]
         candidates = side.addresses_of(hop.version)
         own = next((address for address in candidates if hop in address.network), candidates[0])
         if hop in LINK_LOCAL:
-            near += [_within(LINK_LOCAL, hop), _free_address(chain, side, own.network)]
+            near += [_within(LINK_LOCAL, hop), free_address(chain, side, own.network)]
         else:
             near.append(_within(own.network, hop))
         through.append(own.ip)
@@ -174,6 +174,7 @@ def _node_names(chain: Chain, spares: int) -> list[str]:
     if clashing := [name for name in chain.nodes if name in _OTHER_HOSTS]:
         raise InputError(f"the lab has its own host called {clashing[0]!r}, so no node can have that name")
     spread = 1 if chain.protection.mode == "rollback" else len(chain.functions)
+    spread = max(spread, *(chain.instances_of(function).max for function in chain.functions))
     working = max(spread, chain.protection.replicas + 1)
     return list(chain.nodes) or [f"n{number + 1}" for number in range(min(working + spares, MAX_NODES))]
 
@@ -190,7 +191,7 @@ def _free_networks(chain: Chain, version: int) -> Iterator[IpNetwork]:
     raise InputError(f"the chain leaves the lab no room in {room}")
 
 
-def _free_address(chain: Chain, side: Side, network: IpNetwork) -> IpInterface:
+def free_address(chain: Chain, side: Side, network: IpNetwork) -> IpInterface:
     hops = {*side.gateway, *(route.via for route in side.routes)}
     for address in network.hosts():
         if not side.owns(address) and address not in hops:

@@ -60,9 +60,13 @@ def cut(lab: LabState, paths: Iterable[tuple[str, str]], *, logs_only: bool) -> 
     def port(host: str) -> str:
         return lab.ports[host][lab.fabric if host in lab.nodes else "eth0"]
 
-    ports = ((port(sender), port(receiver)) for sender, receiver in paths)
+    def path(sender: str, receiver: str) -> str:
+        (bridge, number), other = port(sender).split("-"), port(receiver).split("-")[0]
+        source = f'iif "{port(sender)}"' if bridge == other else f"ether saddr {_ether(0, int(number))}"
+        return f'{source} oif "{port(receiver)}"'
+
     match = _CARRIES_LOGS if logs_only else ""
-    rules = (f'add rule bridge faults forward iif "{x}" oif "{y}" {match} drop' for x, y in ports)
+    rules = (f"add rule bridge faults forward {path(*each)} {match} drop" for each in paths)
     machine.run(lab, SWITCH, ["nft", "-f", "-"], _FAULTS + _lines(rules))
 
 
@@ -79,13 +83,17 @@ def heal(lab: LabState) -> None:
     machine.run(lab, SWITCH, ["nft", "-f", "-"], _FAULTS + "flush table bridge faults\n")
 
 
+def _ether(link: int, host: int) -> str:
+    return f"02:00:00:00:{link:02x}:{host:02x}"
+
+
 def _switch_commands(topology: Topology) -> Iterable[str]:
     for bridge in topology.bridges:
         yield f"link add name {bridge} up type bridge mcast_snooping 0"
     ports = topology.ports
     for number, host in enumerate(topology.hosts, 1):
         for index, link in enumerate(host.links):
-            port, ether = ports[host.name][link.interface], f"02:00:00:00:{index:02x}:{number:02x}"
+            port, ether = ports[host.name][link.interface], _ether(index, number)
             peer = f"name {link.interface} address {ether} mtu {link.mtu} netns ./namespaces/{host.name}"
             queues = f" numrxqueues {link.queues} numtxqueues {link.queues}" if link.queues > 1 else ""
             own = f"name {port} mtu {link.mtu} master {link.bridge}{queues}"

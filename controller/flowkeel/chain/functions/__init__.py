@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Union, get_args
 from pydantic import Discriminator, Tag
 
 from flowkeel.chain.fields import Model
-from flowkeel.chain.functions import balancer, dpi, firewall, limiter, monitor, nat
+from flowkeel.chain.functions import balancer, dpi, firewall, guard, limiter, monitor, nat
 from flowkeel.chain.functions.base import Builtin
 from flowkeel.chain.functions.own import ClickFunction
 
@@ -15,6 +15,7 @@ BUILTINS: tuple[type[Builtin], ...] = (
     nat.Nat,
     balancer.Balancer,
     limiter.Limiter,
+    guard.Guard,
     dpi.Dpi,
     dpi.Detector,
 )

@@ -1,9 +1,10 @@
 """What the rest of the controller asks of a built-in function."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from flowkeel.chain.fields import FunctionName, IpAddress, IpNetwork, Location, Model, Seconds
+from flowkeel.chain.instances import Instances
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
@@ -50,9 +51,12 @@ class Builtin(Model):
     """The keys that the element's `reload` handler can change, with the files that they name."""
     RAW_FILES: ClassVar[bool] = False
     """Its files are kept byte for byte, and not as text."""
+    SCALES: ClassVar[Literal["shared", "apart"] | None] = None
+    """Whether it can have several instances, and whether those share state."""
 
     name: FunctionName
     type: str
+    instances: Instances | None = None
 
     def arguments(self, bundle: "Bundle") -> Rows:
         raise NotImplementedError

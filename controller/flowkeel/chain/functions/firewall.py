@@ -4,7 +4,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from flowkeel.chain.fields import Capacity, FilePath, Location, Model, Seconds, SetName, one_or_many
+from flowkeel.chain.fields import (
+    Capacity,
+    FilePath,
+    Location,
+    Model,
+    NestedError,
+    Seconds,
+    SetName,
+    one_or_many,
+)
 from flowkeel.chain.functions.base import Builtin, Needs, Rows, Timeouts, keywords
 from flowkeel.rules.interfaces import Binding
 
@@ -40,6 +49,7 @@ class FirewallTimeouts(Timeouts):
 
 class Firewall(Builtin):
     ELEMENT = "Firewall"
+    SCALES = "shared"
     LIVE = frozenset({"rules", *IMPORT_KEYS, "sets", "strict", "reject_rate", "timeouts"})
 
     type: Literal["firewall"]
@@ -67,7 +77,9 @@ class Firewall(Builtin):
         return [
             [rules, *keywords(CAPACITY=self.capacity, CAPACITY6=self.capacity6)],
             *([f'SET {name} "{bundle.shipped_path(path)}"'] for name, path in self.sets.items()),
-            keywords(STRICT=self.strict, REJECT_RATE=self.reject_rate),
+            keywords(
+                STRICT=self.strict, REJECT_RATE=self.reject_rate, SHARED=bundle.chain.shares(self) or None
+            ),
             keywords(INSIDE_VLAN=bundle.chain.inside.vlan, OUTSIDE_VLAN=bundle.chain.outside.vlan),
             self.timeouts.arguments(),
         ]
@@ -75,6 +87,10 @@ class Firewall(Builtin):
     def files(self) -> dict[Location, str]:
         found: dict[Location, str] = {(key,): path for key, path in self.rule_files.items()}
         return found | {("sets", name): path for name, path in self.sets.items()}
+
+    def check(self, chain: "Chain") -> None:
+        if self.strict and chain.shares(self):
+            raise NestedError("an instance may see only one direction, so it cannot check windows", "strict")
 
     def needs(self, chain: "Chain") -> Needs:
         return Needs(reassembly=True)

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 class Limiter(Builtin):
     ELEMENT = "RateLimiter"
+    SCALES = "shared"
     LIVE = frozenset({"rate", "burst", "direction", "prefix", "prefix6"})
 
     type: Literal["limiter"]
@@ -35,7 +36,12 @@ class Limiter(Builtin):
 
     def arguments(self, bundle: "Bundle") -> Rows:
         return [
-            keywords(RATE=self.rate, BURST=self.burst, DIRECTION=self.direction),
+            keywords(
+                RATE=self.rate,
+                BURST=self.burst,
+                DIRECTION=self.direction,
+                SHARED=bundle.chain.shares(self) or None,
+            ),
             keywords(PER=self.per, PREFIX=self.prefix, PREFIX6=self.prefix6, CAPACITY=self.capacity),
         ]
 

@@ -16,6 +16,7 @@ _Timeout = Annotated[Seconds, Field(le=14 * 86400)]
 
 class Monitor(Builtin):
     ELEMENT = "Monitor"
+    SCALES = "apart"
     LIVE = frozenset({"timeout", "idle_timeout", "active_timeout", "ipfix"})
 
     type: Literal["monitor"]

@@ -106,6 +106,7 @@ class NatTimeouts(Timeouts):
 
 class Nat(Builtin):
     ELEMENT = "NAT"
+    SCALES = "shared"
     LIVE = frozenset({"forwards", "ipfix"})
 
     type: Literal["nat"]
@@ -144,7 +145,11 @@ class Nat(Builtin):
                 PORTS=self.ports, MAPPING=self.mapping, CAPACITY=self.capacity, CAPACITY6=self.capacity6
             ),
             keywords(PORT_CHOICE=self.port_choice, PARITY=self.parity, FILTERING=self.filtering),
-            keywords(INBOUND_REFRESH=self.inbound_refresh, REJECT=self.reject),
+            keywords(
+                INBOUND_REFRESH=self.inbound_refresh,
+                REJECT=self.reject,
+                SHARED=bundle.chain.shares(self) or None,
+            ),
             keywords(HOST_LIMIT=self.host_limit, FORWARD_LIMIT=self.forward_limit),
             self.timeouts.arguments(),
             self.ipfix.arguments(bundle.chain, self.name) if self.ipfix else [],
@@ -169,6 +174,8 @@ class Nat(Builtin):
             if self.scope6 and network.version == 6 and not all(network[i] in self.scope6 for i in (0, -1)):
                 raise NestedError(f"it must also hold the public {network}", "scope6")
         self._check_forwards(chain)
+        if chain.shares(self) and self.ports and len(span(self.ports)) < 1024:
+            raise NestedError("instances divide the ports, so there must be at least 1024", "ports")
 
     def _public(self, chain: "Chain") -> Iterator[tuple[Location, IpNetwork]]:
         """Every address that packets from outside may have, by the key that names it."""

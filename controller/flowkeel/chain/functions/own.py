@@ -1,15 +1,19 @@
 """A function of the user's own, from a .click file."""
 
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field
 
 from flowkeel.chain.fields import ElementName, FilePath, FunctionName, Model, Packages, one_or_many
+from flowkeel.chain.instances import Instances
 from flowkeel.hosts import HostKind
 
 
 class ClickFunction(Model):
+    SCALES: ClassVar[str] = "shared"
+
     name: FunctionName
+    instances: Instances | None = None
     click: FilePath
     packages: Packages = ()
     packages_for: dict[HostKind, Packages] = Field(default_factory=dict)
