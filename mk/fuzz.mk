@@ -7,7 +7,7 @@ FUZZ_FLAGS := -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=a
 # The parts of the API that need a router or DPDK are never called, so they are dropped or left unresolved.
 FUZZ_LINK := -no-pie -Wl,--gc-sections,-z,start-stop-gc,--unresolved-symbols=ignore-all
 
-FUZZERS := graph summary packets fabric router inspection sharing
+FUZZERS := graph summary packets fabric router inspection sharing redundancy
 
 .PHONY: fuzz $(FUZZERS:%=fuzz-%) fuzz-tools
 fuzz: $(FUZZERS:%=fuzz-%)
@@ -23,9 +23,10 @@ $(BUILD)/fuzz/obj/%.o: $(BUILD)/units/%.cc | fuzz-tools
 $(BUILD)/fuzz/graph: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/graph driver/language driver/api)
 $(BUILD)/fuzz/summary: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/summary driver/summary driver/api)
 $(BUILD)/fuzz/packets: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/packets \
-  $(filter-out %/annotated %/chain %/control %/rollback %/tcp %/geo %/guard lib/flowkeel/dpi/%,$(call folders,lib)))
+  $(filter-out %/annotated %/chain %/control %/rollback %/tcp %/geo %/guard %/redirect %/redundancy lib/flowkeel/dpi/%,$(call folders,lib)))
 $(BUILD)/fuzz/inspection: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/inspection \
   $(filter-out %/exchange,$(call folders,$(addprefix lib/flowkeel/,dpi tcp edge net state privacy/crypto))))
+$(BUILD)/fuzz/redundancy: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/redundancy $(addprefix lib/flowkeel/,redundancy net state))
 $(BUILD)/fuzz/sharing: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/sharing $(addprefix lib/flowkeel/,geo net state))
 $(BUILD)/fuzz/fabric: $(patsubst %,$(BUILD)/fuzz/obj/%.o,tests/fuzz/fabric \
   $(addprefix lib/flowkeel/,chain rollback functions ipfix net state))

@@ -13,6 +13,9 @@
 #include "elements/hotswap/hotswap.hh"
 #include "elements/privacy/prefixmatchdecrypt.hh"
 #include "elements/privacy/prefixmatchrules.hh"
+#include "elements/provider/deduplicator.hh"
+#include "elements/provider/redirector.hh"
+#include "elements/provider/tenantedge.hh"
 #include "elements/rewriters/ftpportmapper.hh"
 #include "elements/rewriters/icmppingrewriter.hh"
 #include "elements/rewriters/icmprewriter.hh"
@@ -77,6 +80,9 @@ extern "C" int init_module() {
   add_type<flowkeel::HotSwap>();
   add_type<flowkeel::ScanGuard>();
   add_type<flowkeel::Sharing>();
+  add_type<flowkeel::Redirector>();
+  add_type<flowkeel::TenantEdge>();
+  add_type<flowkeel::Deduplicator>();
   add_type<flowkeel::KeywordMatch>();
   add_type<flowkeel::KeywordDetect>();
   add_type<flowkeel::PrefixMatchEncrypt>();

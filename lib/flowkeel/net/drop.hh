@@ -54,6 +54,9 @@ enum class Drop : uint8_t {
   kConflict,
   kScan,
   kFlood,
+  kNotInManifest,
+  kNoTunnel,
+  kNotCached,
   kCount,
 };
 
