@@ -7,8 +7,8 @@ BUILD_PACKAGES := autoconf g++ pkg-config libdpdk-dev libpcap-dev libssl-dev lib
   nlohmann-json3-dev libgtest-dev zlib1g-dev libbz2-dev libhtp-dev libpcre2-dev python3-venv iproute2 nftables netbase ethtool \
   clang-16 llvm-16-dev libclang-16-dev $(if $(filter x86_64,$(shell uname -m)),libipsec-mb-dev)
 CHECK_PACKAGES := iptables clang-format-16 clang-tidy-16 llvm-16-tools libclang-rt-16-dev curl iperf3 iputils-ping traceroute iputils-tracepath \
-  tshark openssl graphviz patch chromium chromium-driver wireguard-tools wireguard-go
-BENCH_PACKAGES := conntrackd keepalived iperf3
+  tshark openssl graphviz patch chromium chromium-driver wireguard-tools wireguard-go fping bind9-dnsutils
+BENCH_PACKAGES := conntrackd keepalived iperf3 gdnsd
 
 # Debian starts a daemon when it installs one. Tests and benchmarks run their own, so one that this installs is stopped.
 install-daemon = PATH=$$PATH:/usr/sbin command -v $(2) >/dev/null || { tools/install-packages $(1) && { \
@@ -29,11 +29,12 @@ check:
 	@tools/install-packages $(BUILD_PACKAGES) $(CHECK_PACKAGES)
 	@$(call install-daemon,etcd-server,etcd)
 	@$(call install-daemon,nginx-light,nginx)
+	@$(call install-daemon,gdnsd,gdnsd)
 	@$(SUBMAKE) all unit-tests lint
 	@$(SUBMAKE) test
 
 bench:
-	@tools/install-packages $(BUILD_PACKAGES)
+	@tools/install-packages $(BUILD_PACKAGES) wireguard-tools wireguard-go fping bind9-dnsutils iputils-ping
 	@for daemon in $(BENCH_PACKAGES); do $(call install-daemon,$$daemon,$$daemon) || exit; done
 	@$(SUBMAKE) all
 	@$(BUILD)/bin/flowkeel bench $(BENCH_OPTIONS)

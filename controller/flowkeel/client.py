@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 from pydantic import BaseModel
@@ -46,15 +46,12 @@ class Client:
         self._timeout = timeout
 
     @classmethod
-    def from_environment(cls, timeout: float = _TIMEOUT) -> "Client":
+    def from_environment(cls, timeout: float = _TIMEOUT) -> Self:
         """The controllers that FLOWKEEL_API names, or else the running lab's."""
         if addresses := os.environ.get("FLOWKEEL_API"):
-            endpoints = [Endpoint.of_url(address.strip()) for address in addresses.split(",")]
             token_file = Path(os.environ.get("FLOWKEEL_TOKEN_FILE", DEFAULT_TOKEN_FILE))
-            beside = token_file.with_name("ca.crt")
-            token = read_token(token_file)
-            ca_file = os.environ.get("FLOWKEEL_CA_FILE") or (beside if beside.exists() else None)
-            return cls(endpoints, token, timeout, ca_file=Path(ca_file) if ca_file else None)
+            ca_file = os.environ.get("FLOWKEEL_CA_FILE")
+            return cls.of(addresses, token_file, Path(ca_file) if ca_file else None, timeout)
         if lab := LabState.running(default_directory()):
             return cls.of_lab(lab, timeout)
         raise errors.UnavailableError(
@@ -62,7 +59,14 @@ class Client:
         )
 
     @classmethod
-    def of_lab(cls, lab: LabState, timeout: float = _TIMEOUT) -> "Client":
+    def of(cls, addresses: str, token_file: Path, ca_file: Path | None, timeout: float = _TIMEOUT) -> Self:
+        """`addresses` has URLs with commas between. A ca.crt beside the token stands in for `ca_file`."""
+        endpoints = [Endpoint.of_url(address.strip()) for address in addresses.split(",")]
+        token, beside = read_token(token_file), token_file.with_name("ca.crt")
+        return cls(endpoints, token, timeout, ca_file=ca_file or (beside if beside.exists() else None))
+
+    @classmethod
+    def of_lab(cls, lab: LabState, timeout: float = _TIMEOUT) -> Self:
         if lab.provider == "nftables":
             raise errors.UnavailableError("this lab's provider is nftables, so it has no controller")
         endpoints = [Endpoint(path=path) for path in lab.api_sockets.values()]

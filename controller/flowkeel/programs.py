@@ -16,6 +16,10 @@ _PACKAGES = {
     "mount": "mount",
     "etcd": "etcd-server",
     "nginx": "nginx-light",
+    "gdnsd": "gdnsd",
+    "fping": "fping",
+    "dig": "bind9-dnsutils",
+    "ping": "iputils-ping",
 }
 
 

@@ -103,6 +103,7 @@ class Nodes(BaseModel):
 
 class Caller(BaseModel):
     access: Access
+    tenant: str | None = None
 
 
 class Health(BaseModel):

@@ -66,7 +66,7 @@ def test_every_route_but_the_public_ones_needs_a_token(controller, routes):
 def test_the_read_only_token_changes_nothing_and_sees_no_file_or_handler(controller, routes):
     for method, rule, path in routes:
         if rule not in PUBLIC:
-            private = re.search(r"/handlers/|/bundle$|/diff$", rule)
+            private = re.search(r"/handlers/|/bundle$|/diff$|/tokens$", rule)
             with controller.open(method, path, token=controller.token("read")) as response:
                 assert (response.status == 403) == bool(private or method not in ("GET", "HEAD")), rule
 
@@ -164,7 +164,7 @@ def test_no_odd_value_anywhere_in_a_chain_gets_a_5xx(controller, root):
     odd += [{"\ud800": 1}, json.loads("[" * 200 + "]" * 200)]
     dice, statuses = random.Random(1), set()
     for file in sorted(
-        {*root.glob("conf/*.yaml")} - {root / "conf/private.yaml", root / "conf/inspected.yaml"}
+        {*root.glob("conf/*.yaml")} - {root / f"conf/{n}.yaml" for n in ("private", "inspected", "provider")}
     ):
         bundle = load_chain(file).bundle
         files = {path: b64encode(content).decode() for path, content in bundle.files.items()}

@@ -23,14 +23,17 @@ def test_the_command_prints_a_schema(flowkeel):
     assert printed == VALIDATOR.schema
 
 
-def test_every_example_and_every_whole_chain_in_the_manual_fits(root):
+def test_every_example_and_every_whole_chain_in_the_manual_fits(root, flowkeel):
     texts = [path.read_text() for path in root.glob("conf/**/*.yaml")]
     for page in [root / "README.md", *root.glob("docs/*.md")]:
         blocks = re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
         texts += [block for block in blocks if block.startswith("name:") and "\nfunctions:" in block]
     assert len(texts) > 12
-    for text in texts:
-        VALIDATOR.validate(yaml.safe_load(text))
+    kinds = {"pops": "provider", "manifest": "tenant"}
+    others = {key: json.loads(flowkeel("schema", kind).stdout) for key, kind in kinds.items()}
+    for document in map(yaml.safe_load, texts):
+        schema = next((others[key] for key in others if key in document), None)
+        jsonschema.validate(document, schema) if schema else VALIDATOR.validate(document)
 
 
 @pytest.mark.parametrize(

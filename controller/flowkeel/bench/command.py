@@ -19,7 +19,7 @@ def bench(
         typer.Argument(
             metavar="[MEASURE]...",
             help="nat, scale, new-flows, protected, chain, latency, threads, live, rollback, memory, rules, "
-            "flows, private, dpi, sharing, scaling, controller or failover; else all.",
+            "flows, private, dpi, sharing, scaling, redirection, controller or failover; else all.",
         ),
     ] = None,
     runs: Annotated[
@@ -41,7 +41,7 @@ def bench(
         Path | None, typer.Option(metavar="FILE", help="For rules: a ClassBench file, not generated rules.")
     ] = None,
     capture: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For sharing: real traffic, not generated.")
+        Path | None, typer.Option(metavar="FILE", help="For sharing and redirection: real traffic.")
     ] = None,
     observe: Annotated[
         int,

@@ -16,6 +16,7 @@ from flowkeel.bench import (
     paging,
     private,
     protected,
+    redirection,
     rollback,
     rules,
     scale,
@@ -46,6 +47,7 @@ MEASURES: dict[str, Callable[[Context], Iterable[Result]]] = {
     "dpi": dpi.measure,
     "sharing": sharing.measure,
     "scaling": scaling.measure,
+    "redirection": redirection.measure,
     "controller": controller.measure,
     "failover": failover.measure,
 }

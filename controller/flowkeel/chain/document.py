@@ -95,4 +95,4 @@ def _convert_mapping(document: Document, node: yaml.MappingNode, location: Locat
 
 
 def _refuse(document: Document, line: int, message: str) -> NoReturn:
-    raise InputError(f"{document.file} is not a valid chain file", [Problem(message, document.file, line)])
+    raise InputError(f"{document.file} is not valid", [Problem(message, document.file, line)])

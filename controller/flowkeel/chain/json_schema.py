@@ -8,7 +8,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from flowkeel.chain.fields import Matching, none_is_empty, one_or_many
+from flowkeel.chain.fields import Matching, Model, none_is_empty, one_or_many
 from flowkeel.chain.private import PrivateChain
 
 
@@ -46,6 +46,8 @@ class _AsWritten(GenerateJsonSchema):
         described = super().model_schema(schema)
         if hasattr(schema["cls"], "_shorthand"):
             described |= {"type": ["object", "string", "array"], "items": {"type": "string"}}
+        if hasattr(schema["cls"], "_bare"):
+            described |= {"type": ["object", "null"]}
         if hasattr(schema["cls"], "_count"):
             described |= {"type": ["object", "integer"], "minimum": 1, "maximum": 16}
         return described
@@ -67,10 +69,16 @@ def _tidy(schema: Any) -> Any:
     return schema
 
 
+def schema_of(model: type[Model], title: str) -> dict[str, Any]:
+    schema: dict[str, Any] = _tidy(model.model_json_schema(schema_generator=_AsWritten))
+    schema.pop("description", None)
+    return {"$schema": _AsWritten.schema_dialect, **schema, "title": title}
+
+
 def chain_schema() -> dict[str, Any]:
-    schema: dict[str, Any] = _tidy(PrivateChain.model_json_schema(schema_generator=_AsWritten))
+    schema = schema_of(PrivateChain, "Flowkeel chain file")
     schema["required"].remove("private")
     private = schema["$defs"]["Private"]
     private |= {"type": ["object", "boolean", "null"], "not": {"const": False}}
-    del private["items"], schema["description"]
-    return {"$schema": _AsWritten.schema_dialect, **schema, "title": "Flowkeel chain file"}
+    del private["items"]
+    return schema

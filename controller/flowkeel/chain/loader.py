@@ -80,8 +80,13 @@ def load_chain(path: Path, *, private: bool = False) -> ChainFile:
 
     The bundle of a private chain is in the clear, so only a caller that says `private` can get one.
     """
-    document = read_document(path)
+    return chain_of(path, read_document(path), private=private)
+
+
+def chain_of(path: Path, document: Document, *, private: bool = False) -> ChainFile:
     outsourced = _is_private(document)
+    if isinstance(document.data, dict) and document.data.keys() & {"pops", "manifest"}:
+        raise InputError(f"{path} is a provider's or a tenant's, and this command takes a chain file")
     if outsourced and not private:
         raise InputError(
             f"{path} is a private chain: give this the one that `flowkeel private provider` writes"

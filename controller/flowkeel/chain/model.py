@@ -135,6 +135,8 @@ class Chain(Model):
     sharing: Sharing = Sharing()
     sites: Annotated[dict[Name, Site], Field(max_length=SEATS)] = Field(default_factory=dict)
     site: Place | None = None
+    tenant: Name | None = None
+    """Only the controller makes a chain that has this."""
 
     @validator(mode="before")
     @classmethod

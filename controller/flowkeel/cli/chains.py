@@ -28,6 +28,7 @@ from flowkeel.cli.common import (
     show_progress,
 )
 from flowkeel.cli.editing import chain_names
+from flowkeel.cli.provider import apply_offering
 from flowkeel.cli.sites import apply_sites
 from flowkeel.errors import FlowkeelError, InputError
 from flowkeel.names import printable
@@ -44,12 +45,15 @@ def validate(
     from flowkeel.hosts import find_host
     from flowkeel.outsourcing.check import rehearse
     from flowkeel.outsourcing.inspection import Inspection
+    from flowkeel.provider.loader import load_offering
 
     warnings = []
     if file.suffix.lower() == ".click":
         if click:
             raise InputError("Click and FastClick cannot check a graph without opening its devices")
         check_graph_file(file, find_host())
+    elif offering := load_offering(file):
+        warnings = offering.warnings
     else:
         source = load_chain(file, private=True)
         warnings = [*source.warnings, *check_on_its_hosts(source, click or [])]
@@ -111,7 +115,13 @@ def apply(
     from flowkeel.chain.check import check_on_its_hosts
     from flowkeel.chain.loader import load_chain
     from flowkeel.hosts import NoDriverError
+    from flowkeel.provider.loader import load_offering
 
+    if offering := load_offering(file):
+        if if_revision is not None:
+            raise InputError("a provider or a tenant takes no --if-revision")
+        apply_offering(offering, discard_state=discard_state, dry_run=dry_run, as_json=as_json)
+        return
     source = load_chain(file, private=True)
     if source.is_private:
         if dry_run or if_revision is not None:

@@ -29,12 +29,21 @@ def completion(shell: Annotated[Shell, typer.Argument(help="The shell's name.")]
     print(get_completion_script(prog_name="flowkeel", complete_var="_FLOWKEEL_COMPLETE", shell=shell))
 
 
-def schema() -> None:
-    """Print the JSON Schema of chain files."""
-    from flowkeel.chain.json_schema import chain_schema
-    from flowkeel.cli.common import print_json
+class FileKind(enum.StrEnum):
+    chain = "chain"
+    provider = "provider"
+    tenant = "tenant"
 
-    print_json(chain_schema())
+
+def schema(kind: Annotated[FileKind, typer.Argument(help="The kind of file.")] = FileKind.chain) -> None:
+    """Print the JSON Schema of chain files, or of another kind."""
+    from flowkeel.chain.fields import Model
+    from flowkeel.chain.json_schema import chain_schema, schema_of
+    from flowkeel.cli.common import print_json
+    from flowkeel.provider.model import ProviderFile, Tenant
+
+    models: dict[str, type[Model]] = {"provider": ProviderFile, "tenant": Tenant}
+    print_json(schema_of(models[kind], f"Flowkeel {kind} file") if kind in models else chain_schema())
 
 
 def _from_status(names: Callable[["Status"], Iterable[str]]) -> Callable[[], list[str]]:

@@ -159,9 +159,15 @@ def loss(percent: Annotated[float, typer.Argument(help="From 0 to 100.")]) -> No
 
 
 @app.command()
-def delay(milliseconds: Annotated[float, typer.Argument(metavar="MS", help="One way.")]) -> None:
-    """Change the delay between sites."""
-    _attach().delay(milliseconds)
+def delay(
+    milliseconds: Annotated[float, typer.Argument(metavar="MS", help="One way.")],
+    between: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="HOST HOST", help="For a provider: PoPs, gateways or client."),
+    ] = None,
+) -> None:
+    """Change the delay between sites, or between two hosts on a provider's Internet."""
+    _attach().delay(milliseconds, between)
 
 
 @app.command()

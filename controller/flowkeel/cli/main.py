@@ -21,6 +21,7 @@ from flowkeel.cli import (
     operations,
     outsourcing,
     private,
+    provider,
     rules,
     store,
 )
@@ -55,6 +56,8 @@ app.command()(operations.failover)
 app.command()(operations.handler)
 app.command()(daemons.controller)
 app.command()(daemons.agent)
+app.command()(provider.gateway)
+app.command()(provider.pop)
 app.command()(lab.demo)
 app.command()(bench)
 app.command()(editing.completion)
@@ -67,6 +70,8 @@ app.add_typer(lab.app, name="lab")
 for _command in outsourcing.COMMANDS:
     private.app.command()(_command)
 app.add_typer(private.app, name="private")
+app.add_typer(provider.provider_app, name="provider")
+app.add_typer(provider.tenant_app, name="tenant")
 app.add_typer(rules.app, name="rules")
 app.add_typer(store.app, name="store")
 

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from base64 import b64encode
+from collections.abc import Callable
 
 from flask import Flask, Response, g, request
 from pydantic import BaseModel, ValidationError
@@ -19,6 +20,9 @@ from flowkeel.control.flows import Flows
 from flowkeel.control.handlers import Handlers
 from flowkeel.control.identity import Identity
 from flowkeel.control.operations import Operations
+from flowkeel.control.provider.deployer import Deployer
+from flowkeel.control.provider.reporting import Reporting
+from flowkeel.control.provider.routes import add_provider, add_registry
 from flowkeel.control.readings import Readings
 from flowkeel.control.revisions import Condition, Revisions
 from flowkeel.control.service import Service
@@ -41,31 +45,39 @@ Reply = BaseModel | Response
 
 def create_app(store: Store, fleet: Fleet, tokens: Tokens, identity: Identity) -> Flask:
     """Call it on the event loop that the store and the fleet belong to."""
-    routes, background = Routes(tokens), Background(store)
+
+    def owner_of(chain: str) -> str | None:
+        return runner.revision.chain.tenant if (runner := fleet.runners.get(chain)) else None
+
+    routes, background = Routes(tokens, lambda: store.role.leading, owner_of), Background(store)
     bridge = Bridge(asyncio.get_running_loop(), store, background)
     service, readings = Service(store, fleet), Readings(store, fleet)
     _add_reports(routes, bridge, service, Events(store, bridge), readings)
-    _add_changes(routes, bridge, service, Revisions(store, fleet))
+    _add_changes(routes, bridge, service, Revisions(store, fleet), owner_of)
     _add_operations(routes, bridge, service, Operations(store, fleet), background)
     _add_handlers(routes, bridge, Handlers(store, fleet))
     _add_flows(routes, bridge, Flows(store, fleet))
     add_monitoring(routes, bridge, store, service, readings, identity)
     add_dashboard(routes)
+    deployer = Deployer(fleet, service)
+    fleet.chores.append(deployer.reconcile)
+    add_provider(routes, bridge, deployer, Reporting(fleet, deployer))
+    add_registry(routes, bridge, fleet.registry)
     return routes.app
 
 
 def _add_reports(
     routes: Routes, bridge: Bridge, service: Service, events: Events, readings: Readings
 ) -> None:
-    @routes.add("GET", f"{_V1}/access", "read", returns=schema.Caller)
+    @routes.add("GET", f"{_V1}/access", "read", returns=schema.Caller, for_tenants=True)
     def access() -> Reply:
         """What this token may do"""
-        return schema.Caller(access=g.access)
+        return schema.Caller(access=g.access, tenant=g.tenant)
 
-    @routes.add("GET", f"{_V1}/status", "read", returns=schema.Status)
+    @routes.add("GET", f"{_V1}/status", "read", returns=schema.Status, for_tenants=True)
     def status() -> Reply:
         """Every chain and every node"""
-        return bridge.call(service.status())
+        return bridge.call(service.status(g.tenant))
 
     @routes.add("GET", f"{_V1}/nodes", "read", returns=schema.Nodes)
     def list_nodes() -> Reply:
@@ -77,17 +89,17 @@ def _add_reports(
         """One node"""
         return bridge.call(service.node(node))
 
-    @routes.add("GET", f"{_V1}/chains", "read", returns=schema.Chains)
+    @routes.add("GET", f"{_V1}/chains", "read", returns=schema.Chains, for_tenants=True)
     def list_chains() -> Reply:
         """Every chain"""
-        return schema.Chains(chains=bridge.call(service.chains()))
+        return schema.Chains(chains=bridge.call(service.chains(g.tenant)))
 
-    @routes.add("GET", _CHAIN, "read", returns=schema.ChainStatus)
+    @routes.add("GET", _CHAIN, "read", returns=schema.ChainStatus, for_tenants=True)
     def get_chain(name: str) -> Reply:
         """One chain"""
         return bridge.call(service.chain(name))
 
-    @routes.add("GET", f"{_CHAIN}/traffic", "read", returns=schema.ChainTraffic)
+    @routes.add("GET", f"{_CHAIN}/traffic", "read", returns=schema.ChainTraffic, for_tenants=True)
     def traffic(name: str) -> Reply:
         """Packets and bytes at a chain's sides, and the entries in its functions' tables"""
         return bridge.wait(readings.traffic(name))
@@ -103,10 +115,21 @@ def _add_reports(
         return events.stream(query)
 
 
-def _add_changes(routes: Routes, bridge: Bridge, service: Service, revisions: Revisions) -> None:
+def _add_changes(
+    routes: Routes,
+    bridge: Bridge,
+    service: Service,
+    revisions: Revisions,
+    owner_of: Callable[[str], str | None],
+) -> None:
     outcomes = (schema.ApplyResult, schema.Plan)
 
+    def require_no_tenant(name: str, claimed: str | None = None) -> None:
+        if tenant := claimed or owner_of(name):
+            raise errors.ConflictError(f"{name} is the chain of a tenant: change the tenant {tenant} instead")
+
     def change(bundle: Bundle, options: schema.ChangeOptions, condition: Condition) -> Reply:
+        require_no_tenant(bundle.chain.name, bundle.chain.tenant)
         if not options.dry_run:
             work = service.apply(bundle, discard_state=options.discard_state, condition=condition)
             return bridge.long(work, chain=bundle.chain.name)
@@ -131,6 +154,7 @@ def _add_changes(routes: Routes, bridge: Bridge, service: Service, revisions: Re
     @routes.add("DELETE", _CHAIN, conditional=True)
     def delete(name: str) -> None:
         """Stop a chain and discard its state"""
+        require_no_tenant(name)
         bridge.wait(service.delete(name, _condition()))
 
     @routes.add("POST", f"{_CHAIN}/diff", body=schema.ChainBundle, returns=schema.Plan, large=True)
@@ -250,7 +274,14 @@ def _add_handlers(routes: Routes, bridge: Bridge, handlers: Handlers) -> None:
 
 
 def _add_flows(routes: Routes, bridge: Bridge, flows: Flows) -> None:
-    @routes.add("GET", f"{_CHAIN}/flows", "read", query=flow_schema.FlowQuery, returns=flow_schema.FlowPage)
+    @routes.add(
+        "GET",
+        f"{_CHAIN}/flows",
+        "read",
+        query=flow_schema.FlowQuery,
+        returns=flow_schema.FlowPage,
+        for_tenants=True,
+    )
     def list_flows(name: str, query: flow_schema.FlowQuery) -> Reply:
         """A page of the functions' flows"""
         return bridge.wait(flows.page(name, query))
@@ -269,7 +300,7 @@ def _add_flows(routes: Routes, bridge: Bridge, flows: Flows) -> None:
         """The flows that began or ended since the cursor"""
         return bridge.wait(flows.events(name, query))
 
-    @routes.add("GET", f"{_CHAIN}/drops", "read", returns=flow_schema.Drops)
+    @routes.add("GET", f"{_CHAIN}/drops", "read", returns=flow_schema.Drops, for_tenants=True)
     def drops(name: str) -> Reply:
         """Dropped packets, by node, element and reason"""
         return bridge.wait(flows.drops(name))

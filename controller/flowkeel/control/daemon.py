@@ -39,6 +39,7 @@ def run_controller(
     with closing(open_store(data_dir, store_url, name)) as store:
         fleet = Fleet(store, ensure_token(data_dir / "agent.token"))
         tokens, identity = Tokens.ensure(data_dir), Identity(data_dir, [api.host, agents.host], tls)
+        tokens = replace(tokens, scoped=fleet.registry.grants)
         agent_socket, api_socket = agents.listen(), api.listen()
 
         def start_api() -> None:

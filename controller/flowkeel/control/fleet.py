@@ -5,7 +5,7 @@ import logging
 import re
 import time
 from collections import defaultdict
-from collections.abc import Collection, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 from flowkeel.control.instances.coordinator import Coordinator
 from flowkeel.control.link import AgentLink, Inventory
 from flowkeel.control.machine import Machine
+from flowkeel.control.provider.registry import Registry
 from flowkeel.control.runner import ChainRunner
 from flowkeel.control.store import Store, StoredChain
 from flowkeel.errors import FlowkeelError, NotFoundError, UnavailableError
@@ -23,6 +24,7 @@ from flowkeel.wire import ON_STANDBY, PING_INTERVAL, REPORT_INTERVAL, Connection
 log = logging.getLogger(__name__)
 
 _RETRY_INTERVAL = 5.0
+_CHORE_INTERVAL = 2.0
 _REPORTS_PER_SECOND = 1000
 """From all routers together. Beyond this, each reports less often."""
 _LONGEST_REPORT_INTERVAL = 1.0
@@ -39,6 +41,9 @@ class Fleet:
         """Deployments that an `apply` has started and not yet stored."""
         self._by_node: defaultdict[str | None, dict[str, ChainRunner]] = defaultdict(dict)
         """The chains that name each node. Those that name none are under None."""
+        self.registry = Registry(store)
+        self.chores: list[Callable[[], Awaitable[None]]] = []
+        """Done every few seconds while this controller leads."""
         self._store = store
         self._token = token
         self._tasks: set[asyncio.Task[None]] = set()
@@ -134,7 +139,10 @@ class Fleet:
 
     async def maintain(self) -> None:
         await asyncio.gather(
-            self._store.campaign(self._lead, self._stand_by), self._tend(), self._coordinator.run()
+            self._store.campaign(self._lead, self._stand_by),
+            self._tend(),
+            self._coordinator.run(),
+            self._do_chores(),
         )
 
     def _lead(self) -> None:
@@ -143,6 +151,7 @@ class Fleet:
         for stored in self._store.chains():
             self.run(stored)
         self._coordinator.lead()
+        self.registry.lead()
         self._pace_reports()
 
     def _stand_by(self) -> None:
@@ -154,6 +163,14 @@ class Fleet:
         for known in (self.runners, self._by_node, self.links, self.drained, self.domains):
             known.clear()
         self._coordinator.stand_by()
+        self.registry.stand_by()
+
+    async def _do_chores(self) -> None:
+        while True:
+            await asyncio.sleep(_CHORE_INTERVAL)
+            for chore in self.chores if self._store.role.leading else ():
+                with suppress(FlowkeelError):  # The leadership has just ended.
+                    await chore()
 
     async def _tend(self) -> None:
         """Pings the agents, and tries again to start the routers that would not."""

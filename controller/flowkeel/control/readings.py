@@ -37,10 +37,10 @@ class Readings:
     async def traffic(self, name: str) -> ChainTraffic:
         return (await _read(self._fleet.runner(name), drops=False)).traffic
 
-    async def everything(self) -> dict[str, Reading]:
+    async def everything(self, tenant: str | None = None) -> dict[str, Reading]:
         """A chain for which no time is left is left out."""
         found: dict[str, Reading] = {}
-        waiting = list(self._fleet.runners.values())
+        waiting = [r for r in self._fleet.runners.values() if tenant in (None, r.revision.chain.tenant)]
         deadline = time.monotonic() + _SCRAPE_TIMEOUT
 
         async def work() -> None:

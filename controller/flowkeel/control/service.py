@@ -44,11 +44,15 @@ class Service:
         self._deploying = asyncio.Lock()
         """Addresses and ports are claimed by one chain at a time."""
 
-    async def status(self) -> Status:
-        return Status(chains=await self.chains(), nodes=await self.nodes())
+    async def status(self, tenant: str | None = None) -> Status:
+        """A tenant sees its own chains, and no nodes."""
+        return Status(chains=await self.chains(tenant), nodes=[] if tenant else await self.nodes())
 
-    async def chains(self) -> list[ChainStatus]:
-        return await _each(ChainRunner.status, [runner for _, runner in sorted(self._fleet.runners.items())])
+    async def chains(self, tenant: str | None = None) -> list[ChainStatus]:
+        runners = (runner for _, runner in sorted(self._fleet.runners.items()))
+        return await _each(
+            ChainRunner.status, [r for r in runners if tenant in (None, r.revision.chain.tenant)]
+        )
 
     async def nodes(self) -> list[NodeStatus]:
         return await _each(self._fleet.node, sorted(self._fleet.names, key=natural_order))
@@ -93,7 +97,7 @@ class Service:
                 runner = await self._deploy(self._next_revision(bundle))
         return ApplyResult(result="replaced" if running else "created", chain=await _settled(runner))
 
-    async def rehearse(self, bundle: Bundle, *, discard_state: bool, condition: Condition) -> Action:
+    async def rehearse(self, bundle: Bundle, *, discard_state: bool, condition: Condition = ALWAYS) -> Action:
         """Refuses what `apply` would refuse before it starts a router, and says what it would do."""
         chain = bundle.chain
         async with self._turn(chain.name):

@@ -4,7 +4,7 @@ import asyncio
 import fcntl
 import json
 import sqlite3
-from collections.abc import Callable, Coroutine, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -55,6 +55,7 @@ MIGRATIONS: Sequence[str] = (
     CREATE TABLE domains (node TEXT PRIMARY KEY, domain TEXT NOT NULL) STRICT
     """,
     "CREATE TABLE rosters (name TEXT PRIMARY KEY, roster TEXT NOT NULL) STRICT",
+    "CREATE TABLE records (kind TEXT, name TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, name)) STRICT",
 )
 
 
@@ -282,6 +283,18 @@ class Store:
                 db.execute("INSERT INTO rosters VALUES (?, ?)", (name, roster))
             for chain, reason in reasons:
                 self._record(chain, [reason])
+
+    def records(self, kind: str) -> dict[str, str]:
+        """A provider's settings, tenants, tokens or keys, by name."""
+        with self._transaction() as db:
+            return dict(db.execute("SELECT name, value FROM records WHERE kind = ?", (kind,)).fetchall())
+
+    def set_records(self, changes: Mapping[tuple[str, str], str | None]) -> None:
+        """By kind and name. None removes one."""
+        with self._transaction() as db:
+            db.executemany("DELETE FROM records WHERE kind = ? AND name = ?", changes)
+            kept = [(*key, value) for key, value in changes.items() if value is not None]
+            db.executemany("INSERT INTO records VALUES (?, ?, ?)", kept)
 
     def delete(self, name: str, reason: Reason) -> None:
         with self._transaction() as db:

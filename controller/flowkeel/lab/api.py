@@ -1,16 +1,13 @@
 """Starts a lab, and does to it what happens to real servers."""
 
-import fcntl
-import os
-import shutil
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from flowkeel.chain.bundle import Bundle
 from flowkeel.chain.check import check_on_its_hosts
@@ -20,16 +17,13 @@ from flowkeel.client import Client
 from flowkeel.endpoints import ensure_token
 from flowkeel.errors import ConflictError, FlowkeelError, InputError, NotFoundError, Problem, UnavailableError
 from flowkeel.hosts import find_hosts
-from flowkeel.lab import cluster, delays, machine, private, sites, wiring
-from flowkeel.lab.state import LabState, default_directory, require_private, start_time
+from flowkeel.lab import cluster, delays, home, machine, private, provider, sites, wiring
+from flowkeel.lab.state import LabState, default_directory, start_time
 from flowkeel.lab.topology import SPARES, Topology, plan
 from flowkeel.outsourcing.check import rehearse
 from flowkeel.programs import python_module
+from flowkeel.provider.loader import load_offering
 from flowkeel.schema import ChainStatus
-
-_AGENT_PORT = 7642
-_OWN_FOLDERS = ("namespaces", "hosts", "logs")
-_OWN_FILES = ("lab.json", "lab.new", "api.sock")
 
 
 class Lab:
@@ -58,44 +52,42 @@ class Lab:
         """Returns once the chain forwards with all its protection. The lab ends with this process."""
         prefixes = [click] if isinstance(click, Path) else list(click or ())
         hosts = find_hosts(prefixes)
-        if not isinstance(chain, Bundle):
-            source = load_chain(Path(chain), private=True)
-            check_on_its_hosts(source, prefixes)
-            if source.is_private:
-                rehearse(source)
-            chain = source.bundle
-        bundle = chain.with_protection(profile=profile) if profile else chain
-        planner = (
-            private.plan
-            if isinstance(bundle.chain, PrivateChain)
-            else sites.plan
-            if bundle.chain.sites
-            else plan
-        )
+        options = [*(f"--click={prefix.absolute()}" for prefix in prefixes), *agent_options]
+        if not isinstance(chain, Bundle) and (offering := load_offering(Path(chain))):
+            if prefixes:
+                raise InputError("a provider's lab runs the bundled driver")
+            planned = provider.Plan(offering, profile)
+            topology = cluster.extend(planned.topology, controllers)
+            with cls._starting(directory, topology, domains, agent_options=options, **planned.facts) as lab:
+                planned.connect(lab.state)
+                lab._start_controller_and_agents()
+                planned.deploy(lab.state)
+            return lab
+        bundle = chain if isinstance(chain, Bundle) else _checked(Path(chain), prefixes)
+        bundle = bundle.with_protection(profile=profile) if profile else bundle
+        spec = bundle.chain
+        planner = private.plan if isinstance(spec, PrivateChain) else sites.plan if spec.sites else plan
         delays.check(wan_delay)
-        topology = planner(bundle.chain, spares=spares, fabric_mtu=fabric_mtu, far_mtu=far_mtu)
-        kinds = {node: bundle.chain.host_of(node) or next(iter(hosts)) for node in topology.nodes}
+        topology = planner(spec, spares=spares, fabric_mtu=fabric_mtu, far_mtu=far_mtu)
+        kinds = {node: spec.host_of(node) or next(iter(hosts)) for node in topology.nodes}
         if absent := set(kinds.values()) - set(hosts):
             raise InputError(f"the chain uses the host {min(absent)}: give its --click PREFIX")
-        options = [*(f"--click={prefix.absolute()}" for prefix in prefixes), *agent_options]
         topology = cluster.extend(topology, controllers)
-        lab = cls._create((directory or default_directory()).absolute(), bundle, topology, options)
-        try:
-            if domains:
-                lab.state.domains.update({n: f"rack{i % domains + 1}" for i, n in enumerate(topology.nodes)})
-                lab.state.save()
-            wiring.build(lab.state, topology)
-            if bundle.chain.sites:
+        facts = {
+            "chain": spec.site_chains[0].name,
+            "sites": {name: list(site.nodes) for name, site in spec.sites.items()},
+            "fabric": spec.fabric.interface,
+            "provider": spec.private.provider.type if isinstance(spec, PrivateChain) else None,
+        }
+        with cls._starting(directory, topology, domains, agent_options=options, **facts) as lab:
+            if spec.sites:
                 delays.start(lab.state, sites.between(lab.state.ports[delays.HOST], wan_delay))
-            plain = bundle.chain.io.type == "packet"
+            plain = spec.io.type == "packet"
             wiring.finish_packets_for(lab.state, [n for n in kinds if kinds[n] != "bundled" or not plain])
-            if isinstance(bundle.chain, PrivateChain):
+            if isinstance(spec, PrivateChain):
                 private.deploy(lab.state, bundle, topology, lab._deploy)
             else:
                 lab._deploy(bundle)
-        except BaseException:
-            lab.down(keep_logs=True)
-            raise
         return lab
 
     @classmethod
@@ -112,7 +104,7 @@ class Lab:
     def down(self, *, keep_logs: bool = False) -> None:
         if start_time(self.state.pid) == self.state.started:
             machine.stop_everything(self.state)
-            _clear(self.state.directory, keep_logs=keep_logs)
+            home.clear(self.state.directory, keep_logs=keep_logs)
         if self._holder and self._holder.stdin:
             self._holder.stdin.close()
             self._holder.wait()
@@ -129,6 +121,11 @@ class Lab:
     def server(self) -> str:
         """The address that the client connects to."""
         return self.state.server
+
+    @property
+    def server_own(self) -> str | None:
+        """What it listens on, if that differs."""
+        return self.state.server_own
 
     @property
     def server6(self) -> str | None:
@@ -228,7 +225,9 @@ class Lab:
         if node in (*state.controllers, *state.etcd):
             cluster.start_daemon(state, node)
             return
-        if state.provider and node in private.ENDS:
+        if node in state.daemons:
+            arguments = provider.daemon_arguments(state, node)
+        elif state.provider and node in private.ENDS:
             arguments = private.daemon_arguments(state, node)
         elif self._daemon_host(node) == "controller":
             arguments = ["controller", "--data-dir", str(state.controller_directory)]
@@ -263,12 +262,17 @@ class Lab:
             self.state, paths if one_way else [*paths, *((to, by) for by, to in paths)], logs_only=logs_only
         )
 
-    def delay(self, milliseconds: float) -> None:
-        """Sets the time that a frame takes from one site's fabric to another's."""
-        if not self.state.sites:
-            raise InputError("the lab's chain has no sites")
+    def delay(self, milliseconds: float, between: tuple[str, str] | None = None) -> None:
+        """Sets the time that a frame takes from one site's fabric to another's, or `between` two hosts."""
         delays.check(milliseconds)
-        delays.change(self.state, sites.between(self.state.ports[delays.HOST], milliseconds))
+        if between and self.state.daemons:
+            delays.change(self.state, provider.between(self.state, *between, milliseconds))
+        elif self.state.sites and not between:
+            delays.change(self.state, sites.between(self.state.ports[delays.HOST], milliseconds))
+        else:
+            raise InputError(
+                "a delay is for a chain with sites, or else between two hosts of a provider's lab"
+            )
 
     def loss(self, percent: float) -> None:
         """Drops this share of the frames between nodes, at random. It replaces any earlier share."""
@@ -288,50 +292,36 @@ class Lab:
     def _daemon_host(self, name: str) -> str:
         if name in (*self.state.controllers, *self.state.etcd):
             return name
-        others = ("controller", *(private.ENDS if self.state.provider else ()))
+        others = ("controller", *self.state.daemons, *(private.ENDS if self.state.provider else ()))
         return name if name in others and name in self.state.ports else self._node(name)
 
     # Starting.
 
     @classmethod
-    def _create(cls, directory: Path, bundle: Bundle, topology: Topology, agent_options: list[str]) -> Self:
-        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        require_private(directory)
-        with _locked(directory):
-            if LabState.running(directory):
-                raise ConflictError("a lab is already running: run `flowkeel lab down`, or set FLOWKEEL_LAB")
-            if strangers := {path.name for path in directory.iterdir()} - {*_OWN_FOLDERS, *_OWN_FILES}:
-                raise InputError(f"{directory} holds {min(strangers)}; a lab needs a directory of its own")
-            for name in _OWN_FOLDERS:
-                shutil.rmtree(directory / name, ignore_errors=True)
-                (directory / name).mkdir(mode=0o700)
-            own_user_namespace = not machine.is_privileged()
-            holder = machine.start_holder(own_user_namespace=own_user_namespace)
-            state = LabState(
-                directory=directory,
-                pid=holder.pid,
-                started=start_time(holder.pid),
-                own_user_namespace=own_user_namespace,
-                chain=bundle.chain.site_chains[0].name,
-                sites={name: list(site.nodes) for name, site in bundle.chain.sites.items()},
-                client=str(topology.client[0]),
-                server=str(topology.server[0]),
-                client6=next((str(ip) for ip in topology.client if ip.version == 6), None),
-                server6=next((str(ip) for ip in topology.server if ip.version == 6), None),
-                nodes=topology.nodes,
-                ports=topology.ports,
-                fabric=bundle.chain.fabric.interface,
-                agent_endpoint=f"{topology.controller}:{_AGENT_PORT}",
-                agent_options=agent_options,
-                provider=bundle.chain.private.provider.type
-                if isinstance(bundle.chain, PrivateChain)
-                else None,
-            )
-            state = cluster.describe(state, topology)
-            state.save()
-        return cls(state, holder)
+    @contextmanager
+    def _starting(
+        cls, directory: Path | None, topology: Topology, domains: int, **facts: Any
+    ) -> Iterator[Self]:
+        """Builds the network. If the rest of the start fails, takes it down again."""
+        racks = {node: f"rack{i % domains + 1}" for i, node in enumerate(topology.nodes) if domains}
+        lab = cls(
+            *home.claim((directory or default_directory()).absolute(), topology, domains=racks, **facts)
+        )
+        try:
+            wiring.build(lab.state, topology)
+            yield lab
+        except BaseException:
+            lab.down(keep_logs=True)
+            raise
 
     def _deploy(self, bundle: Bundle) -> None:
+        self._start_controller_and_agents()
+        for each in bundle.site_bundles:
+            self.api.apply(each)
+        for each in bundle.site_bundles:
+            self.wait_ready(chain=each.chain.name)
+
+    def _start_controller_and_agents(self) -> None:
         self.state.controller_directory.mkdir(mode=0o700)
         for token in ("api.token", "agent.token"):
             ensure_token(self.state.controller_directory / token)
@@ -346,10 +336,6 @@ class Lab:
             if time.monotonic() > deadline:
                 raise FlowkeelError(f"the agents did not connect: see {self.state.directory / 'logs'}")
             time.sleep(0.1)
-        for each in bundle.site_bundles:
-            self.api.apply(each)
-        for each in bundle.site_bundles:
-            self.wait_ready(chain=each.chain.name)
 
     def _connected_agents(self) -> int:
         try:
@@ -358,21 +344,9 @@ class Lab:
             return 0
 
 
-@contextmanager
-def _locked(directory: Path) -> Iterator[None]:
-    handle = os.open(directory, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(handle)
-
-
-def _clear(directory: Path, *, keep_logs: bool) -> None:
-    for name in _OWN_FOLDERS:
-        if not (keep_logs and name == "logs"):
-            shutil.rmtree(directory / name, ignore_errors=True)
-    for name in _OWN_FILES:
-        (directory / name).unlink(missing_ok=True)
-    with suppress(OSError):
-        directory.rmdir()
+def _checked(path: Path, prefixes: Sequence[Path]) -> Bundle:
+    source = load_chain(path, private=True)
+    check_on_its_hosts(source, prefixes)
+    if source.is_private:
+        rehearse(source)
+    return source.bundle

@@ -23,7 +23,8 @@ def check(milliseconds: float) -> None:
         raise InputError(f"a delay is from 0 to {LONGEST_MS} ms, not {milliseconds:g}")
 
 
-def start(lab: LabState, delays: Delays) -> None:
+def start(lab: LabState, delays: Delays, ethers: Mapping[str, str] | None = None) -> None:
+    """If only one host lies beyond each interface, `ethers` spares it the frames that are for others."""
     folder = lab.directory / "hosts" / HOST
     folder.mkdir(mode=0o700, exist_ok=True)
     interfaces = sorted(lab.ports[HOST])
@@ -33,7 +34,10 @@ def start(lab: LabState, delays: Delays) -> None:
         lines.append(f"FromDevice({name}, PROMISC true) -> from_{name} :: Tee({len(targets)});")
         for port, to in enumerate(targets):
             delay = f"{name}_{to} :: DelayUnqueue({delays[name, to]:.3f}ms)"
-            lines.append(f"from_{name}[{port}] -> Queue(50000) -> {delay} -> to_{to};")
+            wanted = (
+                f"Classifier(0/{ethers[to].replace(':', '')}, 0/01%01) => Null, Null -> " if ethers else ""
+            )
+            lines.append(f"from_{name}[{port}] -> {wanted}Queue(50000) -> {delay} -> to_{to};")
     (folder / "graph.click").write_text("\n".join(lines))
     machine.run(lab, HOST, ["ip", "-batch", "-"], "".join(f"link set dev {name} up\n" for name in interfaces))
     driver = [str(find_host().program), "-u", "control", "graph.click"]

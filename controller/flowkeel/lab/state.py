@@ -64,6 +64,10 @@ class LabState:
     """What runs a private chain's functions."""
     sites: dict[str, list[str]] = field(default_factory=dict)
     """The nodes of each."""
+    server_own: str | None = None
+    """The server's own address, if a PoP translates the one that the client connects to."""
+    daemons: dict[str, list[str]] = field(default_factory=dict)
+    """For a provider: the start of the command that each PoP and gateway runs."""
 
     @classmethod
     def running(cls, directory: Path) -> "LabState | None":

@@ -83,6 +83,11 @@ def heal(lab: LabState) -> None:
     machine.run(lab, SWITCH, ["nft", "-f", "-"], _FAULTS + "flush table bridge faults\n")
 
 
+def first_ether(lab: LabState, host: str) -> str:
+    """The Ethernet address of a host's first interface."""
+    return _ether(0, list(lab.ports).index(host) + 1)
+
+
 def _ether(link: int, host: int) -> str:
     return f"02:00:00:00:{link:02x}:{host:02x}"
 

@@ -52,6 +52,10 @@ class Children:
                 raise FlowkeelError(f"{name} did not start in {_START_PATIENCE:g} s")
             time.sleep(0.01)
 
+    def has_ended(self) -> bool:
+        """Whether any has."""
+        return any(child.poll() is not None for _, child in self._names.values())
+
     def wait(self) -> str:
         """Returns when one has ended, and says how."""
         name, child = self._names[select.select(list(self._names), [], [])[0][0]]

@@ -77,7 +77,8 @@ class Traffic:
     def __enter__(self) -> Self:
         try:
             address = self._address
-            for server in [self._start("server", "server", kind, *address) for kind in ("tcp", "udp")]:
+            own = (getattr(self._testbed, "server_own", None) or address[0], address[1])
+            for server in [self._start("server", "server", kind, *own) for kind in ("tcp", "udp")]:
                 _answer(server)
             self._probe = None if self._idle else self._start("client", "probe", *address)
             manner = "idle" if self._idle else "busy"

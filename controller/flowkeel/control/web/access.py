@@ -1,18 +1,48 @@
-"""The API's two tokens. docs/security.md says what each may do."""
+"""The API's tokens. docs/security.md says what each may do."""
 
+import hashlib
 import hmac
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from flowkeel.endpoints import ensure_token
 from flowkeel.errors import InputError
 from flowkeel.schema import Access
+
+SCOPED_PREFIX = "fk_"
+"""Begins the tokens that the store knows of, and so only a leader does."""
+
+Need = Access | Literal["gateway", "pop"]
+
+
+def digest_of(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What the token of a tenant, a gateway or a point of presence may do."""
+
+    access: Need
+    tenant: str | None
+    name: str | None
+    """Of the gateway or the PoP."""
+    id: str = ""
+    created: str = ""
+
+    @property
+    def holder(self) -> str:
+        return f"{self.tenant}/{self.name or ''}" if self.tenant else str(self.name)
 
 
 @dataclass(frozen=True)
 class Tokens:
     admin: str = field(repr=False)
     read: str = field(repr=False)
+    scoped: Mapping[str, Grant] = field(default_factory=dict)
+    """By digest."""
 
     @classmethod
     def ensure(cls, data_dir: Path) -> "Tokens":
@@ -23,9 +53,14 @@ class Tokens:
 
     def access(self, authorization: str) -> Access | None:
         """What the value of an Authorization header grants."""
-        scheme, _, given = authorization.partition(" ")
-        if scheme.lower() != "bearer" or not given.isascii():
-            return None
-        if hmac.compare_digest(given.strip(), self.admin):
+        if hmac.compare_digest(given := token_in(authorization), self.admin):
             return "admin"
-        return "read" if hmac.compare_digest(given.strip(), self.read) else None
+        return "read" if hmac.compare_digest(given, self.read) else None
+
+    def grant(self, authorization: str) -> Grant | None:
+        return self.scoped.get(digest_of(token_in(authorization)))
+
+
+def token_in(authorization: str) -> str:
+    scheme, _, given = authorization.partition(" ")
+    return given.strip() if scheme.lower() == "bearer" and given.isascii() else ""

@@ -25,6 +25,10 @@ class Scrape:
     readings: dict[str, Reading]
     events: Counter[tuple[str, str]]
 
+    def render(self) -> bytes:
+        """With nothing of the controller's own."""
+        return prometheus.generate_latest(self)
+
     def collect(self) -> Iterator[Metric]:
         yield from _chains(self.status.chains)
         yield from _functions([(c.name, f) for c in self.status.chains for f in c.functions])

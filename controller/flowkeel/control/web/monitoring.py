@@ -48,17 +48,21 @@ def add_monitoring(
         """Whether this controller also leads, and so takes requests"""
         return health(must_lead=True)
 
-    async def scrape() -> Scrape:
-        counters = await readings.everything()
-        return Scrape(await service.status(), counters, await readings.events())
+    async def scrape(tenant: str | None) -> Scrape:
+        counters = await readings.everything(tenant)
+        return Scrape(
+            await service.status(tenant), counters, Counter() if tenant else await readings.events()
+        )
 
-    @routes.add("GET", "/metrics", "read", returns="text/plain")
+    @routes.add("GET", "/metrics", "read", returns="text/plain", for_tenants=True)
     def metrics() -> Response:
         """Metrics for Prometheus"""
         try:
-            found = bridge.wait(scrape())
+            found = bridge.wait(scrape(g.tenant))
         except UnavailableError:
             found = Scrape(schema.Status(chains=[], nodes=[]), {}, Counter())
+        if g.tenant:
+            return Response(found.render(), content_type=CONTENT_TYPE)
         return Response(
             registry.render(found, identity.expires, leading=store.role.leading), content_type=CONTENT_TYPE
         )

@@ -20,12 +20,14 @@ class Traits(TypedDict, total=False):
     """It honours If-Match and If-None-Match."""
     large: bool
     """It carries a chain's files."""
+    for_tenants: bool
+    """A tenant's token may use it, and sees only what is that tenant's."""
 
 
 _ERRORS = {
     400: "The request is not HTTP, or its body not JSON.",
     401: "The token is missing or wrong.",
-    403: "The token is read-only.",
+    403: "The token may not do this.",
     404: "A name refers to nothing.",
     409: "The present state forbids it, or it failed.",
     412: "The chain is not at the revision that the request expects.",
@@ -76,8 +78,11 @@ def _describe(operation: dict[str, Any], traits: Traits, needs: str) -> None:
     codes, headers = {400, 431}, dict[str, str]()
     if needs != "nothing":
         operation["security"] = [{"token": []}]
-        operation["description"] = f"Needs {'the admin' if needs == 'admin' else 'either'} token."
-        codes |= {401, 404, 409, 422, 429, 503} | ({403} if needs == "admin" else set())
+        whose = {"read": "either", "admin": "the admin"}.get(needs, f"a {needs}'s")
+        operation["description"] = (
+            f"Needs {whose} token{', or the like of a tenant' * traits.get('for_tenants', False)}."
+        )
+        codes |= {401, 403, 404, 409, 422, 429, 503}
     if "requestBody" in operation:
         operation["requestBody"]["required"] = True
         codes.add(413)

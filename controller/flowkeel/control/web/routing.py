@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from flowkeel import errors, schema
 from flowkeel.control.web import limits, openapi
-from flowkeel.control.web.access import Tokens
+from flowkeel.control.web.access import SCOPED_PREFIX, Grant, Need, Tokens, token_in
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,11 @@ View = Callable[..., BaseModel | Response | None]
 
 
 class Routes:
-    def __init__(self, tokens: Tokens) -> None:
+    def __init__(
+        self, tokens: Tokens, leads: Callable[[], bool], owner_of: Callable[[str], str | None]
+    ) -> None:
+        """`owner_of` gives the tenant of a chain."""
+        self._leads, self._owner_of = leads, owner_of
         self.app = APIFlask(
             "flowkeel",
             title="Flowkeel",
@@ -56,7 +60,7 @@ class Routes:
         self.app.config.update(OPENAPI_VERSION="3.1.0", AUTO_SERVERS=False, AUTO_OPERATION_ID=False)
         self.app.url_map.merge_slashes = False
         self._tokens = tokens
-        self._needs: dict[str, schema.Access | Literal["nothing"]] = {"openapi.spec": "nothing"}
+        self._needs: dict[str, Need | Literal["nothing"]] = {"openapi.spec": "nothing"}
         self._traits: dict[str, openapi.Traits] = {}
         self.app.spec_processor(lambda spec: openapi.complete(spec, self._traits, self._needs))
         self.app.before_request(self._admit)
@@ -69,7 +73,7 @@ class Routes:
         self,
         method: str,
         path: str,
-        needs: schema.Access | Literal["nothing"] = "admin",
+        needs: Need | Literal["nothing"] = "admin",
         *,
         body: type[BaseModel] | None = None,
         query: type[BaseModel] | None = None,
@@ -98,18 +102,37 @@ class Routes:
     def _admit(self) -> None:
         """Runs before anything reads the body. A route that has not said otherwise is the admin's."""
         g.began = time.monotonic()
-        g.access = self._tokens.access(request.headers.get("Authorization", ""))
+        given = request.headers.get("Authorization", "")
+        g.grant = self._tokens.grant(given)
+        g.access, g.tenant = (
+            (g.grant.access, g.grant.tenant) if g.grant else (self._tokens.access(given), None)
+        )
         if request.endpoint is None or (needs := self._needs.get(request.endpoint, "admin")) == "nothing":
             return
+        if g.access is None and token_in(given).startswith(SCOPED_PREFIX) and not self._leads():
+            raise errors.StandbyError("this controller does not lead, so it cannot tell whose token that is")
         if g.access is None:
             raise errors.UnauthorizedError("this needs the header 'Authorization: Bearer TOKEN'")
-        if needs == "admin" and g.access != "admin":
-            raise errors.ForbiddenError("this needs the admin token, and yours is read-only")
+        if needs != g.access and (needs, g.access) != ("read", "admin"):
+            own = "read-only" if g.access == "read" else f"the {g.access}'s"
+            raise errors.ForbiddenError(f"this needs the {needs} token, and yours is {own}")
+        if g.grant and needs in ("read", "admin"):
+            self._confine(g.grant, request.endpoint)
         if request.args and request.method not in ("GET", "HEAD"):
             # Were `?dry_run=true` ignored, a trial would change the chain.
             raise errors.InputError(f"{request.method} takes no query; its options go in the body")
         large = self._traits.get(request.endpoint, {}).get("large")
         request.max_content_length = limits.MAX_REQUEST_BYTES if large else limits.MAX_SMALL_REQUEST_BYTES
+
+    def _confine(self, grant: Grant, endpoint: str) -> None:
+        """What is another tenant's looks as if it did not exist."""
+        if not self._traits.get(endpoint, {}).get("for_tenants"):
+            raise errors.ForbiddenError("only the provider may do this")
+        named = request.view_args or {}
+        if named.get("tenant", grant.tenant) != grant.tenant:
+            raise errors.NotFoundError(f"there is no tenant called {named['tenant']!r}")
+        if "name" in named and self._owner_of(named["name"]) != grant.tenant:
+            raise errors.NotFoundError(f"there is no chain called {named['name']!r}")
 
 
 def reply(result: BaseModel | Response | None, status: int = 200) -> Response:
@@ -129,12 +152,13 @@ def reply(result: BaseModel | Response | None, status: int = 200) -> Response:
 def _finish(response: Response) -> Response:
     response.headers.update(_HEADERS)
     status = response.status_code
-    notable = request.method not in ("GET", "HEAD") or status in (401, 403)
+    routine = request.method in ("GET", "HEAD") or (g.access in ("gateway", "pop") and status == 200)
+    notable = not routine or status in (401, 403)
     facts = {
         "method": request.method,
         "path": request.path[:200],
         "status": status,
-        "access": g.access,
+        "access": f"{g.access} {g.grant.holder}" if g.grant else g.access,
         "peer": request.remote_addr,
         "ms": round((time.monotonic() - g.began) * 1000, 1),
     }

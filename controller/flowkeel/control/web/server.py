@@ -31,8 +31,10 @@ def serve(app: Flask, listener: socket.socket, tokens: Tokens, identity: Identit
     class Parser(HTTPRequestParser):
         def parse_header(self, header_plus: bytes) -> None:
             super().parse_header(header_plus)
-            # Only the admin's requests have a use for a body, and a large one would go to disk.
-            if self.body_rcv and tokens.access(self.headers.get("AUTHORIZATION", "")) != "admin":
+            # Most requests have no use for a body, and a large one would go to disk.
+            given = self.headers.get("AUTHORIZATION", "")
+            small = 0 < self.content_length <= limits.MAX_SMALL_REQUEST_BYTES
+            if self.body_rcv and tokens.access(given) != "admin" and not (small and tokens.grant(given)):
                 self.body_rcv.buf.append = lambda _: None  # type: ignore[method-assign, assignment]
 
     class Channel(HTTPChannel):

@@ -1,0 +1,1 @@
+"""The daemons of a site's gateway and of a point of presence."""
