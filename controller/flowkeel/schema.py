@@ -103,7 +103,10 @@ class Nodes(BaseModel):
 
 class Caller(BaseModel):
     access: Access
-    tenant: str | None = None
+
+
+class TenantCaller(Caller):
+    tenant: str
 
 
 class Health(BaseModel):

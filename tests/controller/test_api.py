@@ -80,7 +80,7 @@ def test_the_manual_lists_every_route(root, routes):
     def shape(path):
         return re.sub(r"<[^>]*>|\b[A-Z]+\b", "*", path.removeprefix("/api/v1"))
 
-    manual = (root / "docs/api.md").read_text()
+    manual = "".join((root / f"docs/{page}.md").read_text() for page in ("api", "provider"))
     listed = {(method, shape(path)) for method, path in re.findall(r"`([A-Z]+) (/[\w/.]*)", manual)}
     assert listed == {
         (method, shape(rule)) for method, rule, _ in routes if method not in ("HEAD", "OPTIONS")

@@ -69,10 +69,16 @@ def create_app(store: Store, fleet: Fleet, tokens: Tokens, identity: Identity) -
 def _add_reports(
     routes: Routes, bridge: Bridge, service: Service, events: Events, readings: Readings
 ) -> None:
-    @routes.add("GET", f"{_V1}/access", "read", returns=schema.Caller, for_tenants=True)
+    @routes.add(
+        "GET", f"{_V1}/access", "read", returns=(schema.Caller, schema.TenantCaller), for_tenants=True
+    )
     def access() -> Reply:
         """What this token may do"""
-        return schema.Caller(access=g.access, tenant=g.tenant)
+        return (
+            schema.TenantCaller(access=g.access, tenant=g.tenant)
+            if g.tenant
+            else schema.Caller(access=g.access)
+        )
 
     @routes.add("GET", f"{_V1}/status", "read", returns=schema.Status, for_tenants=True)
     def status() -> Reply:

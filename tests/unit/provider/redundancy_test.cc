@@ -48,7 +48,7 @@ struct LossyLink {
       const Flight& flight = flying.begin()->second;
       const auto [drop, packet] = ends[flight.to]->receive(flight.wire);
       undecodable += drop != Drop::kNone ? 1 : 0;
-      if (drop == Drop::kNone) ASSERT_EQ(Buffer(packet.begin(), packet.end()), flight.sent);
+      ASSERT_TRUE(drop != Drop::kNone || std::ranges::equal(packet, flight.sent));
     }
     for (size_t end = 0; end < 2 && now % 16 == 0; end++) {
       if (ends[end]->decoder.owed() != 0)
