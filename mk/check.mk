@@ -70,6 +70,10 @@ check-packages: all
 	@tools/install-packages git systemd
 	SLOW_PACKAGES=1 $(VENV)/bin/pytest tests/install/test_packages.py
 
+.PHONY: plans
+plans: all
+	PLACEMENT_SEEDS=5000 $(VENV)/bin/pytest tests/planning -k random_problem
+
 .PHONY: fuzz-api
 fuzz-api: all
 	API_EXAMPLES=200 API_SEED=$${API_SEED:-$$$$} $(VENV)/bin/pytest -s -k gets_a_5xx tests/controller tests/failover

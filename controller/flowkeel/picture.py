@@ -71,17 +71,17 @@ class Picture:
         height = top + first + (max(map(len, self.columns)) - 1) * (other + _GAP // 2) + _MARGIN
         root = Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {width} {height}")
         root.attrib |= {"width": str(width), "font-family": "sans-serif", "font-size": "13"}
-        _add(root, "rect", width=width, height=height, fill="white")
-        _add(root, "text", x=_MARGIN, y=28, fill=_INK, font_weight="bold").text = self.title
+        add_element(root, "rect", width=width, height=height, fill="white")
+        add_element(root, "text", x=_MARGIN, y=28, fill=_INK, font_weight="bold").text = self.title
         for (left, wide), (right, _) in pairwise(zip(lefts, widths, strict=True)):
             arrow = f"M{left + wide + 3} {top + first // 2}m6 -4l-6 4l6 4m-6 -4H{right - 3}m-6 -4l6 4l-6 4"
-            _add(root, "path", d=arrow, stroke=_FAINT, fill="none")
+            add_element(root, "path", d=arrow, stroke=_FAINT, fill="none")
         for left, wide, column in zip(lefts, widths, self.columns, strict=True):
             y = top
             for box in column:
                 if y > top:
                     link = f"M{left + wide // 2} {y}v-{_GAP // 2}"
-                    _add(root, "path", d=link, stroke=_FAINT, stroke_dasharray="4 3")
+                    add_element(root, "path", d=link, stroke=_FAINT, stroke_dasharray="4 3")
                 high = first if y == top else other
                 _draw(root, box, left, y, wide, high)
                 y += high + _GAP // 2
@@ -102,12 +102,14 @@ def _quoted(lines: list[str]) -> str:
 
 
 def _draw(root: Element, box: Box, x: int, y: int, width: int, height: int) -> None:
-    _add(root, "rect", x=x, y=y, width=width, height=height, rx=8, fill=_FILLS[box.kind], stroke=_FAINT)
+    add_element(
+        root, "rect", x=x, y=y, width=width, height=height, rx=8, fill=_FILLS[box.kind], stroke=_FAINT
+    )
     baseline = y + (height - _LINE * len(box.lines)) // 2 + 13
     for row, line in enumerate(box.lines):
         place = {"x": x + width // 2, "y": baseline + _LINE * row, "text_anchor": "middle"}
-        _add(root, "text", **place, fill=_INK, font_weight="normal" if row else "bold").text = line
+        add_element(root, "text", **place, fill=_INK, font_weight="normal" if row else "bold").text = line
 
 
-def _add(parent: Element, tag: str, **attributes: object) -> Element:
+def add_element(parent: Element, tag: str, **attributes: object) -> Element:
     return SubElement(parent, tag, {name.replace("_", "-"): str(value) for name, value in attributes.items()})

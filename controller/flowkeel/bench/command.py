@@ -19,7 +19,8 @@ def bench(
         typer.Argument(
             metavar="[MEASURE]...",
             help="nat, scale, new-flows, protected, chain, latency, threads, live, rollback, memory, rules, "
-            "flows, private, dpi, sharing, scaling, redirection, controller or failover; else all.",
+            "flows, private, dpi, sharing, scaling, redirection, placement, controller or failover; "
+            "else all.",
         ),
     ] = None,
     runs: Annotated[

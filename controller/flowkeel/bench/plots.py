@@ -18,6 +18,10 @@ _VERDICTS = {"met": "#2e8540", "missed": "#c0392b"}
 def draw(report: Report, directory: Path) -> list[Path]:
     """Returns the files. A plot with nothing to show is left out."""
     compared = [result for result in report.results if result.ratio is not None]
+    placed = [
+        result for result in compared if result.name.startswith(("placement.acceptance", "placement.cost"))
+    ]
+    compared = [result for result in compared if result not in placed]
     plots = {
         "rates.svg": (_rates, [result for result in compared if result.figure.unit == "Mpps"]),
         "targets.svg": (_targets, [one for one in compared if one.target and one.target.of == "ratio"]),
@@ -39,7 +43,40 @@ def draw(report: Report, directory: Path) -> list[Path]:
             canvas.suptitle(str(report.hardware), fontsize=8)
             written.append(directory / name)
             canvas.savefig(written[-1], metadata={"Date": None, "Creator": None})
+        if placed:
+            written.append(directory / "placement.svg")
+            _placement(placed).savefig(written[-1], metadata={"Date": None, "Creator": None})
     return written
+
+
+def _placement(results: Sequence[Result]) -> Canvas:
+    canvas = Canvas(figsize=(10, 3.4), layout="constrained")
+    shares, accepted, costs = canvas.subplots(1, 3)
+    series: dict[tuple[str, int], dict[int, Result]] = {}
+    for result in results:
+        _, kind, length, throughput = result.name.split(".")
+        series.setdefault((kind, int(length)), {})[int(throughput)] = result
+    for (kind, count), points in series.items():
+        style = {"color": f"C{count - 1}", "marker": "osD^"[(count - 1) % 4], "markersize": 4}
+        ratios = [100 * (each.ratio or 0) for each in points.values()]
+        (costs if kind == "cost" else accepted).plot(
+            list(points), ratios, label=f"{count} function(s)", **style
+        )
+        if kind == "acceptance":
+            shares.plot(list(points), [each.figure.median for each in points.values()], **style)
+            exact = [each.baseline and each.baseline.median for each in points.values()]
+            shares.plot(list(points), exact, color=style["color"], linestyle=":")
+    titles = ("Accepted, %: Kariz, and exact (dotted)", "Acceptance, % of exact", "Cost, % of exact")
+    for axes, title, target in zip((shares, accepted, costs), titles, (None, 90, 110), strict=True):
+        axes.set(title=title, xlabel="Mbit/s")
+        axes.spines[["top", "right"]].set_visible(False)
+        if target:
+            axes.axhline(target, color="k", linewidth=0.7)
+            axes.annotate(
+                "target", (0.02, target), xycoords=("axes fraction", "data"), va="bottom", fontsize=7
+            )
+    canvas.legend(*costs.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    return canvas
 
 
 def _rates(axes: Axes, results: Sequence[Result]) -> None:

@@ -14,6 +14,7 @@ from flowkeel.bench import (
     nat,
     new_flows,
     paging,
+    placement,
     private,
     protected,
     redirection,
@@ -48,6 +49,7 @@ MEASURES: dict[str, Callable[[Context], Iterable[Result]]] = {
     "sharing": sharing.measure,
     "scaling": scaling.measure,
     "redirection": redirection.measure,
+    "placement": placement.measure,
     "controller": controller.measure,
     "failover": failover.measure,
 }

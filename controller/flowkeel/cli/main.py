@@ -20,6 +20,7 @@ from flowkeel.cli import (
     lab,
     operations,
     outsourcing,
+    place,
     private,
     provider,
     rules,
@@ -56,6 +57,7 @@ app.command()(operations.failover)
 app.command()(operations.handler)
 app.command()(daemons.controller)
 app.command()(daemons.agent)
+app.command()(place.place)
 app.command()(provider.gateway)
 app.command()(provider.pop)
 app.command()(lab.demo)
