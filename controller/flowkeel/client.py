@@ -18,6 +18,8 @@ from flowkeel.transport import Transport, error_of
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
+    from flowkeel.planning.plan import ChainPlan, Options, Placement
+    from flowkeel.planning.problem import Problem
 
 DEFAULT_TOKEN_FILE = Path("/var/lib/flowkeel/api.token")
 
@@ -211,6 +213,23 @@ class Client:
                 if heard is None or time.monotonic() - heard > _STREAM_PATIENCE:
                     raise
             time.sleep(0.5)
+
+    def place(
+        self, problem: "Problem", options: "Options | None" = None, *, progress: Progress | None = None
+    ) -> "Placement":
+        """Has the controller solve it. Nothing is deployed."""
+        from flowkeel.planning.plan import Options, Placement
+
+        options = options or Options()
+        body = {"problem": problem.document(), **options.model_dump()}
+        return self._operate(
+            Placement, "POST", "/plans", body, progress, timeout=options.time_limit + _TIMEOUT
+        )
+
+    def chain_plan(self, name: str) -> "ChainPlan":
+        from flowkeel.planning.plan import ChainPlan
+
+        return self._get(ChainPlan, _chain_path(name, "plan"))
 
     def operations(self) -> list[schema.Operation]:
         return self._get(schema.Operations, "/operations").operations

@@ -11,6 +11,7 @@ Action = Literal["none", "create", "update", "replace"]
 class InstanceStatus(BaseModel):
     of: str = Field(description="The function's name in the chain file.")
     phase: Literal["joining", "serving", "leaving"]
+    share: float = Field(default=0, description="Of its function's flows.")
     packets_per_second: float | None
     peers: int = Field(description="The other instances with which it shares state, at any site.")
     silent_peers: int
@@ -85,6 +86,7 @@ class NodeStatus(BaseModel):
     problems: list[str] = Field(description="Why a chain's router does not run here, or has not left.")
     drained: bool = Field(default=False, description="It is given no roles, and loses those that it has.")
     domain: str | None = Field(default=None, description="Its failure domain. With none, it fails alone.")
+    capacity: dict[str, float] = Field(default={}, description="What plans may use of it.")
     roles: int = Field(default=0, description="The functions, or rollback chains, that it runs or holds.")
 
 

@@ -23,7 +23,7 @@ INSIDE = "address: 198.18.1.254/24"
             MONITOR,
             "{name: mon, type: monitor, zzz: 1}",
             8,
-            "unknown key 'zzz'; expected name, type, instances, capacity",
+            "unknown key 'zzz'; expected name, type, instances, offerings, capacity",
         ),
         ("functions:", "name: again\nfunctions:", 6, "duplicate key 'name', first on line 2"),
         ("  - " + MONITOR, "\t- " + MONITOR, 8, "does not allow a tab"),

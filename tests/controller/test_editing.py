@@ -29,7 +29,7 @@ def test_every_example_and_every_whole_chain_in_the_manual_fits(root, flowkeel):
         blocks = re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL)
         texts += [block for block in blocks if block.startswith("name:") and "\nfunctions:" in block]
     assert len(texts) > 12
-    kinds = {"pops": "provider", "manifest": "tenant"}
+    kinds = {"pops": "provider", "manifest": "tenant", "chain": "problem"}
     others = {key: json.loads(flowkeel("schema", kind).stdout) for key, kind in kinds.items()}
     for document in map(yaml.safe_load, texts):
         schema = next((others[key] for key in others if key in document), None)

@@ -5,6 +5,7 @@ import base64
 import fcntl
 import gc
 import logging
+import os
 import re
 import shutil
 import signal
@@ -43,9 +44,11 @@ class Agent:
         threads: int | None = None,
         encryption: Encryption | None = None,
         domain: str | None = None,
+        capacity: Mapping[str, float] | None = None,
     ) -> None:
         self._name = name
         self._domain = domain
+        self._capacity = {"cpu": len(os.sched_getaffinity(0)), **(capacity or {})}
         self._controllers = controllers
         self._token = token
         self._encryption = encryption
@@ -124,6 +127,7 @@ class Agent:
                 configurations=labels,
                 graphs={deployment: router.settings.graph for deployment, router in self._routers.items()},
                 domain=self._domain,
+                capacity=self._capacity,
             )
             self._pace_reports(await connection.receive())
             if self._connection:

@@ -65,7 +65,10 @@ def _without_click_functions(bundle: Bundle) -> Bundle:
     for index, function in enumerate(functions):
         if isinstance(function, ClickFunction):
             functions[index] = ClickFunction(
-                name=function.name, click=function.click, instances=function.instances
+                name=function.name,
+                click=function.click,
+                instances=function.instances,
+                offerings=function.offerings,
             )
             files[function.click] = _PASS_THROUGH
     return Bundle(bundle.chain.model_copy(update={"functions": tuple(functions)}), files)

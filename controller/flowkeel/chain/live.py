@@ -13,9 +13,12 @@ def obstacles(old: Bundle, new: Bundle) -> list[str]:
     """What differs and cannot be changed live. Empty if a reload or a splice takes one chain to the other."""
     before, after = old.chain.without_waivers(), new.chain.without_waivers()
     keys = (key for key, value in before if value != getattr(after, key))
-    found = [key for key in keys if key not in ("functions", "classes", "instances")]
+    found = [
+        key for key in keys if key not in ("functions", "classes", "instances", "throughput", "planning")
+    ]
+    found += ["throughput"] if bool(before.throughput) != bool(after.throughput) else []
     same_stages = [stage.name for stage in before.stages] == [stage.name for stage in after.stages]
-    if (before.has_instances or after.has_instances) and not same_stages:
+    if (before.has_instances or after.has_instances or after.throughput) and not same_stages:
         return [*found, "the list of functions, or the most instances of one"]
     if splices(old, new):
         return found + _splice_obstacles(*sorted((old, new), key=lambda bundle: len(bundle.chain.functions)))
@@ -25,7 +28,7 @@ def obstacles(old: Bundle, new: Bundle) -> list[str]:
     if [(f.name, type(f)) for f in before.functions] != [(f.name, type(f)) for f in after.functions]:
         return [*found, "the list of functions"]
     for first, second in zip(before.functions, after.functions, strict=True):
-        live = {"instances", *(first.LIVE if isinstance(first, Builtin) else ())}
+        live = {"instances", "offerings", *(first.LIVE if isinstance(first, Builtin) else ())}
         found += [f"{first.name}.{k}" for k, value in first if k not in live and value != getattr(second, k)]
     fixed = _fixed_files(old)
     found += [path for path, content in _fixed_files(new).items() if fixed.get(path, content) != content]

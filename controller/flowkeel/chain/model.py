@@ -1,5 +1,6 @@
 """What a chain file may say. docs/chain-files.md is the reference."""
 
+import math
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
@@ -30,6 +31,7 @@ from flowkeel.chain.functions.monitor import Monitor as Monitor
 from flowkeel.chain.functions.nat import Nat as Nat
 from flowkeel.chain.functions.own import ClickFunction as ClickFunction
 from flowkeel.chain.instances import INLET, OUTLET, SEATS, Instances, Place, Sharing, Stage, instance_name
+from flowkeel.chain.planning import Planning, Throughput
 from flowkeel.chain.ports import Ports, merged
 from flowkeel.chain.sides import Route as Route
 from flowkeel.chain.sides import Side as Side
@@ -135,6 +137,8 @@ class Chain(Model):
     sharing: Sharing = Sharing()
     sites: Annotated[dict[Name, Site], Field(max_length=SEATS)] = Field(default_factory=dict)
     site: Place | None = None
+    throughput: Throughput | None = None
+    planning: Planning = Planning()
     tenant: Name | None = None
     """Only the controller makes a chain that has this."""
 
@@ -170,7 +174,12 @@ class Chain(Model):
         return replace(needs, service_ports=merged(self.service_ports + gathered))
 
     def instances_of(self, function: Function) -> Instances:
-        return function.instances or (function.SCALES and self.instances) or _ONE
+        if given := function.instances or (function.SCALES and self.instances):
+            return given
+        if not (self.throughput and function.offerings and function.SCALES):
+            return _ONE
+        smallest = min(each.throughput for each in function.offerings)
+        return Instances(max=min(math.ceil(self.throughput / smallest), SEATS))
 
     def shares(self, function: Function) -> bool:
         return function.SCALES == "shared" and bool(
@@ -339,6 +348,24 @@ class Chain(Model):
             raise NestedError(
                 "instances share state through the kernel, which must keep the fabric's NIC", "io", "pci"
             )
+        return self
+
+    @validator(mode="after")
+    def _plannable(self) -> Self:
+        for index, function in enumerate(self.functions):
+            if function.offerings and not self.throughput:
+                raise NestedError(
+                    "it has a use only if the chain states a 'throughput'", "functions", index, "offerings"
+                )
+            if len({each.name for each in function.offerings}) < len(function.offerings):
+                raise NestedError("two have the same name", "functions", index, "offerings")
+            if self.throughput and self.instances_of(function).min > 1:
+                where = ("functions", index, "instances") if function.instances else ("instances",)
+                raise NestedError("the plan chooses how many there are, so give only 'max'", *where)
+        if self.throughput and self.protection.mode == "rollback":
+            raise NestedError("a rollback chain runs on one node, so it has no plan", "throughput")
+        if self.planning != Planning() and not self.throughput:
+            raise NestedError("it has a use only if the chain states a 'throughput'", "planning")
         return self
 
     @validator(mode="after")

@@ -223,6 +223,8 @@ class PrivateChain(Chain):
         if self.shards > 1 or self.service_ports:
             message = "shards divide flows by their ports, which the provider does not see"
             raise NestedError(message, "shards" if self.shards > 1 else "service_ports")
+        if self.throughput:
+            raise NestedError("a private chain has no plan", "throughput")
         if self.has_instances:
             raise NestedError("a private chain has one site, and one instance of each function", "functions")
         for index, function in enumerate(self.functions):

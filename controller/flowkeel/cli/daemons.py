@@ -1,6 +1,7 @@
 """Commands that run the two daemons."""
 
 import os
+import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -28,6 +29,23 @@ Level = Annotated[LogLevel, typer.Option(help="The least that is logged.")]
 TlsKey = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The key of --tls-cert, if it is not in there.")
 ]
+Capacity = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="RESOURCE=N",
+        help="What plans may use of a node, as cpu=8 or bandwidth=10000; may be repeated.",
+    ),
+]
+
+
+def parse_capacity(items: list[str]) -> dict[str, float]:
+    found = {}
+    for item in (part.strip() for each in items for part in each.split(",")):
+        match = re.fullmatch(r"([a-z][a-z0-9_]{0,31})=([0-9]{1,9}(?:\.[0-9]{1,9})?)", item)
+        if not match or match[1] == "domain":
+            raise InputError(f"--capacity: expected something like cpu=8, not {item!r}")
+        found[match[1]] = float(match[2])
+    return found
 
 
 def controller(
@@ -85,6 +103,7 @@ def agent(
     domain: Annotated[
         str | None, typer.Option(metavar="NAME", help="What it may fail with, such as a rack; else nothing.")
     ] = None,
+    capacity: Capacity = None,
     token_file: Annotated[
         Path, typer.Option(metavar="FILE", help="A copy of the controller's agent.token.")
     ] = Path("/var/lib/flowkeel/agent.token"),
@@ -142,4 +161,5 @@ def agent(
         threads,
         Encryption(agent_context(ca_file, tls_cert, tls_key), allow_plain),
         None if domain is None else check_name(domain, "domain"),
+        parse_capacity(capacity or []),
     ).run()

@@ -33,6 +33,7 @@ class FileKind(enum.StrEnum):
     chain = "chain"
     provider = "provider"
     tenant = "tenant"
+    problem = "problem"
 
 
 def schema(kind: Annotated[FileKind, typer.Argument(help="The kind of file.")] = FileKind.chain) -> None:
@@ -40,9 +41,10 @@ def schema(kind: Annotated[FileKind, typer.Argument(help="The kind of file.")] =
     from flowkeel.chain.fields import Model
     from flowkeel.chain.json_schema import chain_schema, schema_of
     from flowkeel.cli.common import print_json
+    from flowkeel.planning.problem import Problem
     from flowkeel.provider.model import ProviderFile, Tenant
 
-    models: dict[str, type[Model]] = {"provider": ProviderFile, "tenant": Tenant}
+    models: dict[str, type[Model]] = {"provider": ProviderFile, "tenant": Tenant, "problem": Problem}
     print_json(schema_of(models[kind], f"Flowkeel {kind} file") if kind in models else chain_schema())
 
 

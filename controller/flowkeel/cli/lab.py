@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flowkeel.cli.common import ChainPath, ClickPrefixes, Json, print_chain, print_json, print_table
+from flowkeel.cli.daemons import Capacity, parse_capacity
 
 if TYPE_CHECKING:
     from flowkeel.demo import Trial
@@ -54,6 +55,7 @@ def up(
     click: ClickPrefixes = None,
     controllers: Annotated[int, typer.Option(min=1, max=5, help="Several share a three-member etcd.")] = 1,
     domains: Annotated[int, typer.Option(min=0, max=64, help="Deal the nodes out to this many racks.")] = 0,
+    capacity: Capacity = None,
     wan_delay: Annotated[float, typer.Option(metavar="MS", help="One way, between sites.")] = 50,
     as_json: Json = False,
 ) -> None:
@@ -71,6 +73,7 @@ def up(
         controllers=controllers,
         domains=domains,
         wan_delay=wan_delay,
+        capacity=parse_capacity(capacity or []),
     )
     state = lab.state
     status = lab.wait_ready() if state.nodes else None

@@ -20,6 +20,7 @@ from flowkeel.control.flows import Flows
 from flowkeel.control.handlers import Handlers
 from flowkeel.control.identity import Identity
 from flowkeel.control.operations import Operations
+from flowkeel.control.planning.routes import add_planning
 from flowkeel.control.provider.deployer import Deployer
 from flowkeel.control.provider.reporting import Reporting
 from flowkeel.control.provider.routes import add_provider, add_registry
@@ -59,6 +60,7 @@ def create_app(store: Store, fleet: Fleet, tokens: Tokens, identity: Identity) -
     _add_flows(routes, bridge, Flows(store, fleet))
     add_monitoring(routes, bridge, store, service, readings, identity)
     add_dashboard(routes)
+    add_planning(routes, bridge, fleet.planner)
     deployer = Deployer(fleet, service)
     fleet.chores.append(deployer.reconcile)
     add_provider(routes, bridge, deployer, Reporting(fleet, deployer))

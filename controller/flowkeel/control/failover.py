@@ -45,11 +45,11 @@ class Failover(Machine[Layout]):
 
     def switchover(self, function: str, target: str | None, now: float) -> Propose:
         self._require_unpaused()
-        return Propose(*moves.switchover(self._view(now), function, target))
+        return Propose(*moves.switchover(self.view(now), function, target))
 
     def evict(self, name: str, now: float) -> Propose:
         self._require_admitted(name)
-        view = self._view(now)
+        view = self.view(now)
         for group in self.layout.functions:
             if is_replaceable(group, self.layout.functions, [name]):
                 continue
@@ -68,7 +68,7 @@ class Failover(Machine[Layout]):
                 return report is None or report.status.epoch < self.layout.epoch
         return False
 
-    def _view(self, now: float) -> moves.View:
+    def view(self, now: float) -> moves.View:
         shunned = [
             key for key, until in (*self._shunned.items(), *self._failed_targets.items()) if until > now
         ]
@@ -115,7 +115,7 @@ class Failover(Machine[Layout]):
 
     def _move(self, now: float) -> list[Effect]:
         if self.layout.move:
-            step = self._mover.step(self._view(now), now)
+            step = self._mover.step(self.view(now), now)
             return [Propose(*step)] if step else []
         return self._next_drain(now) or self._separate(now)
 
@@ -124,11 +124,11 @@ class Failover(Machine[Layout]):
         for group in self.layout.functions:
             for node in self.policy.crowded(group.nodes):
                 with suppress(ConflictError):
-                    return [Propose(*moves.relieve(self._view(now), group, node))]
+                    return [Propose(*moves.relieve(self.view(now), group, node))]
         return []
 
     def _drain(self, name: str, now: float) -> Propose:
-        return Propose(*moves.drain(self._view(now), name))
+        return Propose(*moves.drain(self.view(now), name))
 
     def _short(self) -> bool:
         return any(len(group.members) < self.policy.replicas for group in self.layout.functions)

@@ -13,6 +13,7 @@ from typing import Any
 from flowkeel.control.instances.coordinator import Coordinator
 from flowkeel.control.link import AgentLink, Inventory
 from flowkeel.control.machine import Machine
+from flowkeel.control.planning.planner import Planner
 from flowkeel.control.provider.registry import Registry
 from flowkeel.control.runner import ChainRunner
 from flowkeel.control.store import Store, StoredChain
@@ -42,6 +43,7 @@ class Fleet:
         self._by_node: defaultdict[str | None, dict[str, ChainRunner]] = defaultdict(dict)
         """The chains that name each node. Those that name none are under None."""
         self.registry = Registry(store)
+        self.planner = Planner(store, self.runners, self.links, self.domains)
         self.chores: list[Callable[[], Awaitable[None]]] = []
         """Done every few seconds while this controller leads."""
         self._store = store
@@ -115,6 +117,7 @@ class Fleet:
             problems=problems,
             drained=name in self.drained,
             domain=self.domains.get(name),
+            capacity=link.capacity if link else {},
             roles=sum(runner.machine.layout.roles(name) for runner in runners),
         )
 
@@ -143,6 +146,7 @@ class Fleet:
             self._tend(),
             self._coordinator.run(),
             self._do_chores(),
+            self.planner.run(),
         )
 
     def _lead(self) -> None:
@@ -152,6 +156,7 @@ class Fleet:
             self.run(stored)
         self._coordinator.lead()
         self.registry.lead()
+        self.planner.lead()
         self._pace_reports()
 
     def _stand_by(self) -> None:
@@ -164,6 +169,7 @@ class Fleet:
             known.clear()
         self._coordinator.stand_by()
         self.registry.stand_by()
+        self.planner.stand_by()
 
     async def _do_chores(self) -> None:
         while True:

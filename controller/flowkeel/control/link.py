@@ -20,6 +20,7 @@ from flowkeel.control.layout import Router, RouterStatus
 from flowkeel.control.store import Revision
 from flowkeel.errors import ConflictError, FlowkeelError, Problem, UnavailableError
 from flowkeel.hosts import HostKind
+from flowkeel.planning.problem import Amount, ResourceName
 from flowkeel.wire import PING_INTERVAL, Connection, Message
 
 _REQUEST_TIMEOUT = 10.0
@@ -39,6 +40,7 @@ class Inventory(BaseModel):
     configurations: dict[str, str | None] = {}
     graphs: dict[str, str | None] | None = None
     domain: Name | None = None
+    capacity: dict[ResourceName, Amount] = {}
 
 
 class _Interface(BaseModel):
@@ -53,6 +55,7 @@ class AgentLink:
         self.connection = connection
         self.host = inventory.host
         self.hosts = inventory.hosts or [inventory.host]
+        self.capacity = inventory.capacity
         self.routers = inventory.routers
         self.configurations = inventory.configurations
         """The `Revision.configuration` that each deployment's router has."""

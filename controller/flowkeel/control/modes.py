@@ -5,6 +5,7 @@ from typing import Any
 
 from flowkeel.control import health, placement
 from flowkeel.control.failover import Failover
+from flowkeel.control.instances.tiers import Aims
 from flowkeel.control.layout import BaseLayout, Layout, Router
 from flowkeel.control.machine import Machine
 from flowkeel.control.rollback import health as rollback_health
@@ -25,8 +26,11 @@ def first_layout(
     others: Sequence[Machine[Any]],
     now: float,
     domains: Mapping[str, str] = placement.NO_DOMAINS,
+    aims: Aims | None = None,
 ) -> BaseLayout:
     policy, epoch = placement.policy_of(revision.chain, domains), revision.first_epoch
+    if aims:
+        return placement.planned_layout(policy, routers, epoch, drained, aims)
     if revision.chain.protection.mode == "rollback":
         neighbours = rollback_placement.Neighbours.of(others, now)
         return rollback_placement.first_layout(policy, routers, epoch, drained, neighbours)

@@ -103,6 +103,15 @@ def relieve(view: View, group: Group, node: str) -> Step:
     return _begin(view, Move(function=group.name, source=node, target=candidates[0]))
 
 
+def replace(view: View, move: Move) -> Step:
+    """The first step of giving a replica's part to a node that is not in the group."""
+    group = view.layout.group(move.function)
+    _require_rest(view, group)
+    if move.target not in view.statuses or (group.name, move.target) in view.shunned:
+        raise ConflictError(f"{move.target} cannot take {group.name} now")
+    return _begin(view, move)
+
+
 class Mover:
     """Takes one move to its end. All that it remembers is when it last saw progress."""
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
-from flowkeel.chain.instances import INLET, OUTLET
+from flowkeel.chain.instances import INLET, OUTLET, instance_name
 from flowkeel.chain.model import Chain
-from flowkeel.control.instances.tiers import Tier, tiers_of
+from flowkeel.control.instances.tiers import Aims, Tier, tiers_of
 from flowkeel.control.layout import BaseLayout, Group, Layout, Member, Move, Reason, Router
 from flowkeel.errors import ConflictError
 
@@ -97,9 +97,35 @@ def first_layout(
         head, *members = policy.spread([*ring[start:], *ring[:start]])[: policy.replicas + 1]
         learners = tuple(Member(node=node, since=epoch) for node in members)
         groups.append(Group(name=function, head=head, term=epoch, fresh=True, learners=learners))
+    return _with_tiers(policy, routers, epoch, groups)
+
+
+def planned_layout(
+    policy: Policy, routers: Sequence[Router], epoch: int, drained: Collection[str], aims: Aims
+) -> Layout:
+    """The ends of the chain keep no state, so the plan has no replicas for them. Theirs go on busy nodes."""
+    busy = {node for own in aims.values() for head, aim in own.items() for node in (head, *aim.replicas)}
+    usable = sorted(usable_nodes(policy, routers, drained), key=lambda node: node not in busy)
+    groups = []
+    for function, own in aims.items():
+        for number, (head, aim) in enumerate(own.items()):
+            members = policy.spread([*aim.replicas, *usable], [head])[: policy.replicas]
+            learners = tuple(Member(node=node, since=epoch) for node in members)
+            name, weight = instance_name(function, number), aim.weight if len(own) > 1 else None
+            groups.append(
+                Group(name=name, head=head, term=epoch, fresh=True, learners=learners, weight=weight)
+            )
+    return _with_tiers(policy, routers, epoch, groups)
+
+
+def _with_tiers(policy: Policy, routers: Sequence[Router], epoch: int, groups: list[Group]) -> Layout:
     for tier in policy.tiers:
         for index, group in enumerate(groups):
-            own = {"instance_of": tier.function, "weight": 1} if group.name in tier.stages else {}
+            own = (
+                {"instance_of": tier.function, "weight": group.weight or 1}
+                if group.name in tier.stages
+                else {}
+            )
             groups[index] = group.model_copy(update=own | {"stream": policy.functions.index(group.name)})
         groups = [*tier.dealt(groups)]
     return Layout(

@@ -6,6 +6,7 @@ import logging
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -20,6 +21,8 @@ from flowkeel.control.fleet import Fleet
 from flowkeel.control.layout import Reason, Router
 from flowkeel.control.link import AgentLink, gather
 from flowkeel.control.live import change_live, try_live
+from flowkeel.control.planning.planner import StoredPlan
+from flowkeel.control.planning.statement import aims_of
 from flowkeel.control.revisions import ALWAYS, Condition
 from flowkeel.control.runner import ChainRunner
 from flowkeel.control.splice import Splice
@@ -34,6 +37,7 @@ _SETTLE_TIMEOUT = 10.0
 
 T = TypeVar("T")
 U = TypeVar("U")
+_Nodes = list[tuple[AgentLink, NodeFacts]]
 
 
 class Service:
@@ -85,16 +89,22 @@ class Service:
                 return ApplyResult(result="updated", chain=running.status())
             if running and not discard_state:
                 self._require_live(running, bundle)
+                await self._fleet.planner.check(running, bundle.chain)
                 if live.splices(running.revision.bundle, bundle):
                     await Splice(self._store, self._fleet, running, bundle).run()
                     return ApplyResult(result="updated", chain=await _settled(running))
                 progress("checking the change on every node, and then switching each to it")
                 await change_live(self._store, self._fleet, running, bundle)
                 return ApplyResult(result="updated", chain=running.status())
-            async with self._deploying:
+            async with (
+                self._deploying,
+                self._fleet.planner.turn if bundle.chain.throughput else nullcontext(),
+            ):
                 self._require_own_addresses(bundle.chain)
+                nodes = await self._suitable_nodes(bundle.chain)
+                plan = await self._plan(bundle.chain, nodes)
                 progress("starting a router on each node")
-                runner = await self._deploy(self._next_revision(bundle))
+                runner = await self._deploy(self._next_revision(bundle), nodes, plan)
         return ApplyResult(result="replaced" if running else "created", chain=await _settled(runner))
 
     async def rehearse(self, bundle: Bundle, *, discard_state: bool, condition: Condition = ALWAYS) -> Action:
@@ -107,13 +117,14 @@ class Service:
                 return "none" if running.revision.bundle == bundle else "update"
             if running and not discard_state:
                 self._require_live(running, bundle)
+                await self._fleet.planner.check(running, bundle.chain)
                 if live.splices(running.revision.bundle, bundle):
                     Splice(self._store, self._fleet, running, bundle).check()
                 else:
                     await try_live(self._fleet, running, bundle)
                 return "update"
             self._require_own_addresses(chain)
-            await self._suitable_nodes(chain)
+            await self._plan(chain, await self._suitable_nodes(chain))
             return "replace" if running else "create"
 
     async def delete(self, name: str, condition: Condition = ALWAYS) -> None:
@@ -122,6 +133,7 @@ class Service:
             condition.check(name, runner.revision)
             self._store.delete(name, Reason(kind="deleted", message=f"{name} was deleted"))
             self._fleet.forget(name)
+            self._fleet.planner.keep(name, None)
             self._fleet.reconcile()
             log.info("%s: deleted", name)
 
@@ -173,23 +185,34 @@ class Service:
             frame_key=secrets.token_hex(16) if bundle.chain.protection.authenticate else None,
         )
 
-    async def _deploy(self, revision: Revision) -> ChainRunner:
+    async def _plan(self, chain: Chain, nodes: _Nodes) -> StoredPlan | None:
+        usable = [facts.name for _, facts in nodes if facts.name not in self._fleet.drained]
+        return await self._fleet.planner.make(chain, usable) if chain.throughput else None
+
+    async def _deploy(self, revision: Revision, nodes: _Nodes, plan: StoredPlan | None) -> ChainRunner:
         """Starts the new routers beside any old ones, which forward until the new revision is stored."""
         name = revision.chain.name
         self._fleet.on_trial.add(revision.deployment)
         try:
-            routers = await self._start_routers(revision)
+            routers = await self._start_routers(revision, nodes)
             await self._store.stage(revision.bundle)
             # The old revision may have failed over meanwhile.
             epoch = self._store.latest(name)[1] + 1
             revision = replace(revision, first_epoch=epoch)
             others = self._fleet.others(name, revision.chain.nodes)
             layout = modes.first_layout(
-                revision, routers, self._fleet.drained, others, time.monotonic(), self._fleet.domains
+                revision,
+                routers,
+                self._fleet.drained,
+                others,
+                time.monotonic(),
+                self._fleet.domains,
+                aims_of(plan.plan) if plan else None,
             )
             message = f"revision {revision.number} began, with empty state, on {', '.join(layout.names)}"
             self._store.add_revision(revision, layout, Reason(kind="applied", message=message))
             log.info("%s: epoch %d: %s", name, epoch, message)
+            self._fleet.planner.keep(name, plan)
             old = self._fleet.runners.get(name)
             runner = self._fleet.run(StoredChain(revision, layout, paused=bool(old and old.machine.paused)))
         finally:
@@ -198,7 +221,7 @@ class Service:
         runner.broadcast()
         return runner
 
-    async def _suitable_nodes(self, chain: Chain) -> list[tuple[AgentLink, NodeFacts]]:
+    async def _suitable_nodes(self, chain: Chain) -> _Nodes:
         wanted = chain.nodes or sorted(self._fleet.links, key=natural_order)
         links = {name: link for name in wanted if (link := self._fleet.links.get(name)) and link.alive}
         suitable, unsuitable = await gather(link.inspect(chain) for link in links.values())
@@ -211,9 +234,8 @@ class Service:
             raise ConflictError(message, absent + unsuitable)
         return [(links[facts.name], facts) for facts in suitable[:MAX_NODES]]
 
-    async def _start_routers(self, revision: Revision) -> list[Router]:
+    async def _start_routers(self, revision: Revision, nodes: _Nodes) -> list[Router]:
         chain = revision.chain
-        nodes = await self._suitable_nodes(chain)
         routers, failures = await gather(link.start(revision, facts) for link, facts in nodes)
         if failures:
             raise FlowkeelError(f"{chain.name} would not start, so nothing was changed", failures)

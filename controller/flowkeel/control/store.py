@@ -285,7 +285,7 @@ class Store:
                 self._record(chain, [reason])
 
     def records(self, kind: str) -> dict[str, str]:
-        """A provider's settings, tenants, tokens or keys, by name."""
+        """Chains' plans, or a provider's settings, tenants, tokens or keys, by name."""
         with self._transaction() as db:
             return dict(db.execute("SELECT name, value FROM records WHERE kind = ?", (kind,)).fetchall())
 

@@ -3,7 +3,7 @@
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -48,11 +48,13 @@ class Lab:
         controllers: int = 1,
         domains: int = 0,
         wan_delay: float = sites.WAN_DELAY_MS,
+        capacity: Mapping[str, float] | None = None,
     ) -> Self:
         """Returns once the chain forwards with all its protection. The lab ends with this process."""
         prefixes = [click] if isinstance(click, Path) else list(click or ())
         hosts = find_hosts(prefixes)
-        options = [*(f"--click={prefix.absolute()}" for prefix in prefixes), *agent_options]
+        options = [f"--capacity={name}={amount:f}" for name, amount in {"cpu": 2, **(capacity or {})}.items()]
+        options += [*(f"--click={prefix.absolute()}" for prefix in prefixes), *agent_options]
         if not isinstance(chain, Bundle) and (offering := load_offering(Path(chain))):
             if prefixes:
                 raise InputError("a provider's lab runs the bundled driver")

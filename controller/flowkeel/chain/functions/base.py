@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 
 from flowkeel.chain.fields import FunctionName, IpAddress, IpNetwork, Location, Model, Seconds
 from flowkeel.chain.instances import Instances
+from flowkeel.chain.planning import Offerings
 
 if TYPE_CHECKING:
     from flowkeel.chain.bundle import Bundle
@@ -57,6 +58,7 @@ class Builtin(Model):
     name: FunctionName
     type: str
     instances: Instances | None = None
+    offerings: Offerings = ()
 
     def arguments(self, bundle: "Bundle") -> Rows:
         raise NotImplementedError

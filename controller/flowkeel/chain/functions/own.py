@@ -6,6 +6,7 @@ from pydantic import Field
 
 from flowkeel.chain.fields import ElementName, FilePath, FunctionName, Model, Packages, one_or_many
 from flowkeel.chain.instances import Instances
+from flowkeel.chain.planning import Offerings
 from flowkeel.hosts import HostKind
 
 
@@ -14,6 +15,7 @@ class ClickFunction(Model):
 
     name: FunctionName
     instances: Instances | None = None
+    offerings: Offerings = ()
     click: FilePath
     packages: Packages = ()
     packages_for: dict[HostKind, Packages] = Field(default_factory=dict)

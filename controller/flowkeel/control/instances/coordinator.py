@@ -117,7 +117,10 @@ class Coordinator:
                 if status.epoch == roster.epoch and roster.has(status.incarnation)
             }
             outcasts = [name for name, status in heard.items() if is_outcast(roster, status)]
-            view = View(layout, machine.policy, routers, times, current, outcasts, machine.drained)
+            aims = (
+                (runner.watch.aims or {}).get(tier.function, {}) if runner.revision.chain.throughput else None
+            )
+            view = View(layout, machine.policy, routers, times, current, outcasts, machine.drained, aims)
             if proposal := runner.watch.scalers[tier.function].step(tier, view, now):
                 runner.issue(proposal)
                 return

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from flowkeel.control.effects import Propose
 from flowkeel.control.instances.rosters import SharingStatus
-from flowkeel.control.instances.tiers import Tier
+from flowkeel.control.instances.tiers import Aim, Tier
 from flowkeel.control.layout import Group, Layout, Member, Reason, RouterStatus
 from flowkeel.control.placement import Policy
 
@@ -28,6 +28,8 @@ class View:
     """By instance, of those that have the latest roster."""
     outcasts: Collection[str] = ()
     drained: Collection[str] = ()
+    aims: Mapping[str, Aim] | None = None
+    """If a plan decides in place of the load: where it wants instances. Empty while it wants no change."""
 
 
 @dataclass
@@ -58,12 +60,19 @@ class Scaler:
             if group.name in view.outcasts:
                 return _restart(tier, view, group)
             if not group.weight and not group.leaving and _can_serve(tier, view, group):
+                aim = (view.aims or {}).get(group.head)
+                weight = aim.weight if aim else min((each.weight or 1 for each in serving), default=1)
                 return _change(
-                    tier, view, group, {"weight": 1}, "serving", f"{group.name} takes its share of the flows"
+                    tier,
+                    view,
+                    group,
+                    {"weight": weight},
+                    "serving",
+                    f"{group.name} takes its share of the flows",
                 )
         if leaver := next((group for group in groups if group.leaving), None):
             return self._finish_leaving(tier, view, leaver, now)
-        wanted = self._wanted(tier, groups, now)
+        wanted = self._wanted(tier, groups, now) if view.aims is None else len(view.aims or groups)
         self.obstacle = self.obstacle if wanted > len(groups) else None
         cut_off = any(
             peer.silent for g in groups if g.name in view.sharing for peer in view.sharing[g.name].peers
@@ -107,6 +116,11 @@ class Scaler:
         layout, policy, taken = view.layout, view.policy, {group.head for group in groups}
         usable = [node for node in view.routers if node not in view.drained]
         usable.sort(key=lambda node: (node in taken, layout.heads(node), layout.roles(node)))
+        if view.aims:
+            node = next(node for node in view.aims if node not in taken)
+            usable = [node, *view.aims[node].replicas]
+            if not view.routers.keys() >= set(usable):
+                return None
         if not usable or (usable[0] in taken and len(groups) >= tier.instances.min):
             self.obstacle = "every node already runs one"
             return None

@@ -1,6 +1,6 @@
 """The instances of a function in a layout, and the ports that each may hand out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from flowkeel.chain.functions.nat import Nat
@@ -9,6 +9,18 @@ from flowkeel.chain.model import Chain
 from flowkeel.control.layout import Group
 
 BLOCKS = 64
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What a plan has for one instance."""
+
+    weight: int
+    replicas: tuple[str, ...]
+
+
+Aims = Mapping[str, Mapping[str, Aim]]
+"""By function and node."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from flowkeel.control.instances.rosters import SharingStatus
 from flowkeel.control.instances.scaling import Scaler
-from flowkeel.control.instances.tiers import Tier
+from flowkeel.control.instances.tiers import Aims, Tier
 from flowkeel.control.layout import Group, Layout
 from flowkeel.control.machine import FRESH
 from flowkeel.schema import ChainStatus, InstanceStatus
@@ -25,6 +25,10 @@ class Heard:
 class Watch:
     heard: dict[str, Heard] = field(default_factory=dict)
     scalers: defaultdict[str, Scaler] = field(default_factory=lambda: defaultdict(Scaler))
+    aims: Aims | None = None
+    """While the chain is being taken to a plan."""
+    shortfall: str | None = None
+    """Why there is no plan for the nodes that it has now."""
 
     def of(self, group: Group, now: float) -> Heard:
         head = (group.head, group.term)
@@ -37,7 +41,9 @@ class Watch:
         return heard.status if heard.status and heard.status.active and now - heard.time <= FRESH else None
 
     def describe(self, status: ChainStatus, tiers: tuple[Tier, ...], layout: Layout, now: float) -> None:
+        status.warnings += [self.shortfall] if self.shortfall else []
         for tier in tiers:
+            weights = sum(group.weight or 0 for group in tier.groups(layout.functions))
             scaler = self.scalers[tier.function]
             if scaler.obstacle:
                 status.warnings.append(f"{tier.function} needs another instance, but {scaler.obstacle}")
@@ -47,6 +53,7 @@ class Watch:
                 status.function(group.name).instance = InstanceStatus(
                     of=tier.function,
                     phase="serving" if group.weight else "leaving" if group.leaving else "joining",
+                    share=(group.weight or 0) / (weights or 1),
                     packets_per_second=meter.rate if meter else None,
                     peers=len(own.peers) if own else 0,
                     silent_peers=len(silent),

@@ -1,0 +1,1 @@
+"""The controller's part in placement: it solves problems, and deploys chains by their plans."""
