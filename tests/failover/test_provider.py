@@ -318,3 +318,14 @@ def test_a_tenant_changes_live_and_scales_and_a_bad_manifest_changes_nothing(
     assert [chain.name for chain in api.chains()] == ["globex.east", "globex.west"]
     eventually(lambda: not service.dig())
     assert service.curl("client", service.dig("www.globex.test")) == f"globex-hq-host {CLIENT}"
+
+
+def test_the_next_leader_has_the_tenants_and_their_tokens(start_lab, conf, eventually):
+    lab = start_lab(conf / "provider.yaml", profile="relaxed", click=None, controllers=2)
+    api = ProviderClient.of_lab(lab.state)
+    own = ProviderClient(api.transport.endpoints, api.new_token("acme", "read").token)
+    before = own.tenant("acme")
+    lab.crash(lab.leader())
+    after = eventually(lambda: (tenant := own.tenant("acme")).problems == [] and tenant)
+    assert (after.revision, after.services) == (before.revision, before.services)
+    assert lab.run("client", "ping", "-c1", "-w30", lab.server).returncode == 0

@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import os
 import signal
 import threading
 import time
@@ -32,6 +33,7 @@ class Follower(Generic[Report, Orders]):
         kinds: tuple[type[Report], type[Orders]],
         send: Callable[[Report], Orders | None],
     ) -> None:
+        os.umask(0o077)  # The directory may be the operator's, and open to others.
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.key, self._file = directory / "wireguard.key", directory / "orders.json"
         self._lock = (directory / "lock").open("w")
@@ -41,7 +43,6 @@ class Follower(Generic[Report, Orders]):
             raise ConflictError(f"another daemon is using {directory}") from None
         if not self.key.exists():
             replace_file(self.key, wireguard.generate_key().encode())
-            self.key.chmod(0o600)
         self.report: Report = kinds[0](public_key=wireguard.public_key(self.key))
         self.orders: Orders | None = None
         try:
