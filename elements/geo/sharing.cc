@@ -58,6 +58,9 @@ int Sharing::initialize(ErrorHandler* errh) {
         found != nullptr && other.starts_with(function + "/"))
       _functions.push_back(static_cast<FunctionElement*>(found));
   }
+  // Packets may come before the first tick, and what they change must be noted.
+  State::for_each_convergent(
+      router(), function, [&](const std::string&, Convergent& object) { object.seat = &_instance->seat(); });
   _timer.initialize(this);
   _timer.schedule_after_msec(0);
   return 0;

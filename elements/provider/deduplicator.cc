@@ -5,7 +5,7 @@
 
 #include <click/error.hh>
 
-#include <fmt/format.h>
+#include <nlohmann/json.hpp>
 
 namespace flowkeel {
 namespace {
@@ -96,9 +96,12 @@ void Deduplicator::run_timer(Timer*) {
 }
 
 std::string Deduplicator::status() const {
-  return fmt::format(
-      R"({{"sent": {{"plain": {}, "coded": {}}}, "received": {{"plain": {}, "coded": {}}}, "resets": {}}})",
-      _volumes[0].plain, _volumes[0].coded, _volumes[1].plain, _volumes[1].coded, _end->encoder.resets);
+  auto counts = [](const Volume& volume) {
+    return nlohmann::json{{"plain", volume.plain}, {"coded", volume.coded}};
+  };
+  return nlohmann::json{
+      {"sent", counts(_volumes[0])}, {"received", counts(_volumes[1])}, {"resets", _end->encoder.resets}}
+      .dump();
 }
 
 void Deduplicator::add_handlers() {
