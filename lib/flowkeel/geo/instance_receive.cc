@@ -178,7 +178,7 @@ void Instance::take_piece(uint8_t from, Reader& in) {
   if (piece.number != fetch_->pieces++ || !merge(in)) return abandon_fetch();
   fetch_->moved_at = now();
   // What is logged meanwhile is kept, to be applied afterwards.
-  for (size_t origin = 0; origin < Seat::kMost && piece.number == 0; origin++) {
+  for (size_t origin = 0; origin < Seat::kMost && (piece.number == 0 || piece.last); origin++) {
     if (piece.from[origin] > logs_[origin].end()) logs_[origin].prune(piece.from[origin]);
   }
   if (!piece.last) return;

@@ -13,8 +13,9 @@ class Log {
   Position end() const { return start_ + (bytes_.size() - skipped_); }
   size_t size() const { return end() - start() + early_size_; }
 
-  // Valid until the next change. `from` is between start() and end().
+  // Valid until the next change. Empty if it lacks `from`.
   Bytes read(Position from, size_t most) const {
+    if (from < start_ || from > end()) return {};
     return Bytes(bytes_).subspan(skipped_ + (from - start_), std::min<Position>(most, end() - from));
   }
   void put(Position at, Bytes bytes);

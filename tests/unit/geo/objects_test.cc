@@ -159,6 +159,14 @@ TEST(Sharing, LogsStayBoundedInAPartitionAndASnapshotMendsIt) {
     EXPECT_EQ(std::pair(site.map.size(), site.instance.log_bytes()), std::pair(10'000U, 0UL));
 }
 
+TEST(Sharing, ALogGivesOnlyWhatItHas) {
+  geo::Log log;
+  log.prune(100);
+  log.put(100, Buffer{1, 2, 3});
+  EXPECT_EQ(log.read(101, 9).size(), 2U);
+  for (const geo::Position beyond : {99, 103, 16'384}) EXPECT_TRUE(log.read(beyond, 9).empty());
+}
+
 TEST(Sharing, ForgedAndReplayedMessagesChangeNothing) {
   Group rig;
   std::vector<Buffer> overheard;
