@@ -29,11 +29,18 @@ bool every_port_copies() {
   return true;
 }
 
+/// A stack hands out the mbufs that were freed last, which are still in the cache. DPDK's usual ring goes round the
+/// whole pool once packets are held for a while. The stack is a plugin, which may not be installed.
+bool choose_store(rte_mempool* pool) {
+  return rte_mempool_set_ops_byname(pool, "stack", nullptr) == 0 ||
+         rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), nullptr) == 0;
+}
+
 // With --no-huge, DPDK gives each mbuf a 4 KiB page of its own. Every packet then costs a TLB miss, and all
 // headers compete for a few cache sets. This pool lies in transparent huge pages instead: first the mbufs, side
 // by side so that the processor can prefetch a run of them, then their buffers.
 rte_mempool* make_packed_pool(unsigned mbufs, unsigned cache_size, unsigned buffer_size) {
-  constexpr size_t huge_page = 2 << 20;
+  constexpr size_t page = 4 << 10, huge_page = 2 << 20;
   rte_mempool* pool =
       rte_mempool_create_empty(pool_name, mbufs, sizeof(rte_mbuf), cache_size,
                                sizeof(rte_pktmbuf_pool_private), SOCKET_ID_ANY, RTE_MEMPOOL_F_NO_IOVA_CONTIG);
@@ -43,10 +50,14 @@ rte_mempool* make_packed_pool(unsigned mbufs, unsigned cache_size, unsigned buff
   const size_t stride = (RTE_CACHE_LINE_ROUNDUP(buffer_size) / RTE_CACHE_LINE_SIZE | 1) * RTE_CACHE_LINE_SIZE;
   const size_t length = RTE_ALIGN_CEIL(mbuf_bytes + stride * mbufs, huge_page);
   auto* memory = static_cast<char*>(aligned_alloc(huge_page, length));
-  if (memory) madvise(memory, length, MADV_HUGEPAGE);
+  if (memory) {
+    madvise(memory, length, MADV_HUGEPAGE);
+    // Otherwise the first packet in each page would wait while the kernel clears it.
+    for (size_t at = 0; at < length; at += page) static_cast<volatile char*>(memory)[at] = 0;
+  }
 
   const auto release = [](rte_mempool_memhdr*, void* block) { free(block); };
-  if (!memory || rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), nullptr) < 0 ||
+  if (!memory || !choose_store(pool) ||
       rte_mempool_populate_iova(pool, memory, RTE_BAD_IOVA, mbuf_bytes, release, memory) < 0) {
     free(memory);
     rte_mempool_free(pool);

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +39,18 @@ def test_forwarding_returns_every_mbuf(click, packets, others, path):
                 -> ToDPDKDevice(net_pcap0)"""
     click.succeed(graph, *eal("net_pcap0,rx_pcap=in.pcap,tx_pcap=out.pcap", *others))
     assert packets.read("out.pcap") == frames
+
+
+def test_no_packet_waits_for_the_pools_pages(start):
+    def resident(mbufs):
+        graph = f"DPDKInfo({mbufs}); FromDPDKDevice(0, ACTIVE false) -> Discard"
+        router = start(graph, *eal("net_null0"))
+        assert router.control.read("version")
+        pages = int(Path(f"/proc/{router.process.pid}/statm").read_text().split()[1])
+        assert router.stop() == 0
+        return pages * os.sysconf("SC_PAGE_SIZE")
+
+    assert resident(32_767) - resident(511) > 30_000 * 2048
 
 
 def test_jumbo_frames_span_mbufs(click, packets):
