@@ -17,15 +17,19 @@ inline void annotate_ip(Packet* packet) {
   packet->set_dst_ip_anno(IPAddress(load<uint32_t>(header + ip::kDestination)));
 }
 
-// From the network header annotation, or else from the packet's start. Some of FastClick's sources leave the
-// annotation as the buffer's last packet had it, so it must lead to an IP packet to count against one at the start.
-inline Bytes ip_bytes(const Packet* packet) {
+// Some of FastClick's sources leave the network header annotation as the buffer's last packet had it, so it must lead
+// to an IP packet to count against one at the start.
+[[gnu::noinline]] inline Bytes marked_or_all(Bytes marked, Bytes all) {
+  return check_ip_lengths(marked) != Drop::kNone && check_ip_lengths(all) == Drop::kNone ? all : marked;
+}
+
+// From the network header annotation, or else from the packet's start.
+[[gnu::always_inline]] inline Bytes ip_bytes(const Packet* packet) {
   const Bytes all(packet->data(), packet->length());
   const uint8_t* header = packet->network_header();
   if (header <= packet->data() || header > packet->end_data()) [[likely]]
     return all;
-  const Bytes marked(header, packet->end_data());
-  return check_ip_lengths(marked) != Drop::kNone && check_ip_lengths(all) == Drop::kNone ? all : marked;
+  return marked_or_all({header, packet->end_data()}, all);
 }
 
 // An annotated copy; null if there is no memory.

@@ -33,7 +33,7 @@ class Judge {
     return whole != 0 ? whole : path_.steps[(steps_ - 1) % kLongestPath] + 1;
   }
 
-  void count(Trail trail, uint32_t bytes) {
+  [[gnu::always_inline]] void count(Trail trail, uint32_t bytes) {
     if (trail < kIsPath) [[likely]]
       return tallies_[trail - 1].add(1, bytes);
     const Path& path = paths_[trail - kIsPath];

@@ -13,7 +13,8 @@ bool reopens(const Usage& usage, uint8_t flags) {
 
 // Whether what is unreported can take the packet in.
 template <class Usage>
-bool continues(const Usage& usage, size_t way, uint32_t length, uint8_t flags, uint64_t pause) {
+[[gnu::always_inline]] inline bool continues(const Usage& usage, size_t way, uint32_t length, uint8_t flags,
+                                             uint64_t pause) {
   const FlowMeter::Unreported& news = usage.unreported;
   return !reopens(usage, flags) && news.bytes[way] <= UINT32_MAX - length && pause <= UINT32_MAX - news.span;
 }
