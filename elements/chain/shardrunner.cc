@@ -31,12 +31,17 @@ chain::Micros lease_clock() {
 }
 
 ShardRunner::ShardRunner(NodeElement& element, unsigned number)
-    : _element(element), _number(number), _task(run_task, this), _escort(run_escort, this) {}
+    : _element(element),
+      _number(number),
+      _task(run_task, this),
+      _escort(run_escort, this),
+      _reminder(run_reminder, this) {}
 
 void ShardRunner::start() {
   _shard = &_element.station(_number);
   _task.initialize(&_element, false);
   _escort.initialize(&_element, false);
+  _reminder.initialize(&_element, false);
   int threads = _element.master()->nthreads();
   _at_home = _number % threads == 0;
   if (!_at_home) _task.move_thread((_task.home_thread_id() + _number) % threads);
@@ -121,7 +126,7 @@ bool ShardRunner::run_task(Task* task, void* runner) {
     self.work(now);
   }
   if (self._taken.empty()) self.work(lease_clock());
-  self.catch_up(lease_clock());
+  if (self.shard().unfinished()) self.catch_up(lease_clock());
   self._taken.clear();
   return true;
 }
@@ -208,6 +213,24 @@ void ShardRunner::finish(chain::Micros now) {
 void ShardRunner::wait_for_others() {
   if (_element._threads) std::this_thread::yield();
   wake();
+}
+
+void ShardRunner::wake_if_idle() {
+  if (!_at_home) return wake();
+  _worked.store(true, std::memory_order_relaxed);
+  _reminder.reschedule();
+}
+
+// It takes turns with the devices, so it finds `_worked` unset once they have had nothing to give.
+bool ShardRunner::run_reminder(Task* task, void* runner) {
+  auto& self = *static_cast<ShardRunner*>(runner);
+  if (self._worked.load(std::memory_order_relaxed)) {
+    self._worked.store(false, std::memory_order_relaxed);
+    task->fast_reschedule();
+  } else {
+    self.wake();
+  }
+  return false;
 }
 
 void ShardRunner::wake_node() {

@@ -56,6 +56,7 @@ class alignas(64) ShardRunner final : public chain::Host {
 
   static bool run_task(Task*, void* runner);
   static bool run_escort(Task*, void* runner);
+  static bool run_reminder(Task*, void* runner);
   void escort(size_t sent);
   void enqueue(int source, Packet* first);
   void feed(int source, Packet* first, chain::Micros now);
@@ -72,6 +73,7 @@ class alignas(64) ShardRunner final : public chain::Host {
   void finish(chain::Micros now) override;
   void wake() override { _task.reschedule(); }
   void wait_for_others() override;
+  void wake_if_idle() override;
   void wake_node() override;
 
   NodeElement& _element;
@@ -80,7 +82,9 @@ class alignas(64) ShardRunner final : public chain::Host {
   bool _at_home = true;  // on the element's own thread, so input needs no queue
   Task _task;
   Task _escort;
-  size_t _escorted = 0;  // packets that the host may not have sent yet
+  Task _reminder;
+  std::atomic<bool> _worked = false;  // since the reminder last ran
+  size_t _escorted = 0;               // packets that the host may not have sent yet
   PacketList _frames;
   chain::Micros _deadline = chain::kNever;
   std::atomic<chain::Micros> _announced_deadline = chain::kNever;

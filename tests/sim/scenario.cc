@@ -53,6 +53,8 @@ void Scenario::choose_chain(chain::Safeguards safeguards) {
   settings.tuning.hold_limit = dice.pick<size_t>({100, 1000});
   settings.tuning.hold_in_place = 8;
   settings.tuning.turn = 2;
+  settings.tuning.full_batch = dice.pick<size_t>({1, 2, 32});
+  settings.tuning.gather = 300;
   settings.tuning.first_contact = 100'000;
 
   failures_ = dice.pick<size_t>({1, 1, 1, 2, 2, 3});

@@ -1,4 +1,4 @@
-// A head whose replica never answers, and what passes between heads. The simulator covers the rest.
+// A head whose replica answers once or never, and what passes between heads. The simulator covers the rest.
 #include "tests/support/packets.hh"
 
 #include <flowkeel/chain/node.hh>
@@ -36,6 +36,22 @@ class LoneHead : public testing::Test, private chain::Host {
     }
   }
 
+  chain::Head& head() { return const_cast<chain::Head&>(*node->shard(0).stage(0).head); }
+
+  // The replica says where it stands, so that the log is sent to it.
+  void answer() {
+    head().on_ack(*head().followers()[0].link, {head().stream(), 1}, 1);
+    node->shard(0).work(1);
+  }
+
+  // Returns how many bytes of the log have not been sent.
+  size_t run_batch(size_t packets, chain::Micros now) {
+    for (size_t i = 0; i < packets; i++) enter();
+    wakes = 0;
+    node->shard(0).work(now);
+    return head().position() - head().followers()[0].sent;
+  }
+
   void send_from_timer(size_t shard) {
     chain::Packet packet = *make_packet(udp_packet({address("198.18.1.1"), 1}, {address("198.18.2.1"), 2}));
     packet.stamp = chain::kUnstamped;
@@ -53,6 +69,7 @@ class LoneHead : public testing::Test, private chain::Host {
   Counter counted;
   std::set<void*> device_buffers;
   size_t alive = 0;
+  size_t wakes = 0;
   std::optional<chain::Node> node;
 
  private:
@@ -74,7 +91,7 @@ class LoneHead : public testing::Test, private chain::Host {
   void send_frame(Bytes) override {}
   void report(const chain::Event&) override {}
   void finish(chain::Micros) override {}
-  void wake() override {}
+  void wake() override { wakes++; }
   void wake_node() override {}
 };
 
@@ -103,6 +120,37 @@ TEST_F(LoneHead, RunsAFloodATurnAtATime) {
   while (node->shard(0).unfinished()) node->shard(0).work(2);
   EXPECT_EQ(counted.peek(), 8192);
   EXPECT_EQ(dropped(Drop::kQueueFull), 9000 - 8192);
+}
+
+TEST_F(LoneHead, GathersRecordsOnlyWhileFullBatchesFollowClosely) {
+  start({});
+  answer();
+  EXPECT_EQ(run_batch(32, 100), 0);
+  EXPECT_EQ(run_batch(32, 105), 18);
+  EXPECT_EQ(run_batch(32, 110), 36);
+  EXPECT_EQ(run_batch(31, 115), 0);
+  EXPECT_EQ(run_batch(32, 120), 0);
+  EXPECT_EQ(run_batch(32, 145), 0);
+}
+
+TEST_F(LoneHead, AsksToBeWokenUntilGatheredRecordsHaveGone) {
+  start({});
+  answer();
+  run_batch(32, 100);
+  EXPECT_EQ(run_batch(32, 105), 18);
+  EXPECT_EQ(run_batch(32, 120), 36);
+  EXPECT_EQ(run_batch(0, 129), 36);
+  EXPECT_EQ(wakes, 1);
+  EXPECT_EQ(run_batch(0, 130), 0);
+  EXPECT_EQ(wakes, 0);
+}
+
+TEST_F(LoneHead, SendsGatheredRecordsOnceTheyAreWorthAFrame) {
+  chain::Tuning tuning;
+  tuning.gather_bytes = 50;
+  start(tuning);
+  answer();
+  for (size_t unsent : {0, 18, 36, 0, 18}) EXPECT_EQ(run_batch(32, 100), unsent);
 }
 
 TEST_F(LoneHead, APacketFromATimerDependsOnSharedWritesInOtherShardsLogs) {

@@ -69,6 +69,16 @@ Stamp Head::end(Micros now) {
   return waits_for_all ? kUnstamped : floor;
 }
 
+void Head::pace(bool full, Position before, Micros now) {
+  if (!full || now >= pressed_until_) {
+    gather_until_ = 0;
+  } else if (!gathering() && position() != before) {
+    gather_until_ = now + tuning_.gather;
+    gather_from_ = before;
+  }
+  pressed_until_ = full ? now + tuning_.gather : 0;
+}
+
 void Head::recompute() {
   Position safe = position();
   Position needed = position();
@@ -152,6 +162,8 @@ void Head::send(Micros now) {
   for (Follower& follower : followers_) {
     if (follower.answered && !follower.counted) continue_copy(follower, now);
   }
+  if (now < gather_until_ && position() - gather_from_ < tuning_.gather_bytes) return;
+  gather_until_ = 0;
   for (Follower& follower : followers_) {
     Position limit = follower.received + (follower.timed_out ? kTimeoutWindow : tuning_.send_window);
     if (!follower.answered || follower.sent >= std::min(limit, position())) continue;

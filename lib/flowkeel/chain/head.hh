@@ -56,6 +56,12 @@ class Head {
   // Returns what every packet of the transaction must wait for, besides its own stamp.
   Stamp end(Micros now);
 
+  // After a batch, whose record starts at `before`. While full batches follow closely on each other, their records
+  // wait to share a frame: one frame and its ack cost as much as a dozen packets.
+  void pace(bool full, Position before, Micros now);
+  // If so, send() must be called again soon.
+  bool gathering() const { return gather_until_ != 0; }
+
   Stream stream() const { return stream_; }
   Position position() const { return copy_.log.end(); }
   Position committed() const { return committed_; }
@@ -98,6 +104,9 @@ class Head {
   Micros emit_from_;
   Micros emit_until_ = 0;
   Micros wrote_at_ = 0;
+  Micros pressed_until_ = 0;  // a full batch before then follows closely on another
+  Micros gather_until_ = 0;
+  Position gather_from_ = 0;
   Micros next_chunk_at_ = 0;
   Micros next_audit_at_ = kNever;
   Micros next_probe_at_ = kNever;

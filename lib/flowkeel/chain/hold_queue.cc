@@ -37,6 +37,20 @@ void HoldQueue::note(uint64_t flow, uint64_t after) {
   unindexed_until_ = after;
 }
 
+size_t HoldQueue::pop_safe(Position safe, size_t most, std::vector<Packet>& out) {
+  const Held* const ring = ring_.data();
+  const uint64_t mask = ring_.size() - 1;
+  const uint64_t first = first_;
+  size_t count = 0;
+  for (most = std::min(most, size()); count < most && ring[(first + count) & mask].needs <= safe;) count++;
+  if (count == 0) return 0;
+  out.resize(out.size() + count);
+  Packet* const to = &out[out.size() - count];
+  for (size_t i = 0; i < count; i++) to[i] = ring[(first + i) & mask].packet;
+  first_ += count;
+  return count;
+}
+
 bool HoldQueue::holds_flow_of(const Packet& packet) {
   if (empty()) return false;
   for (indexed_ = std::max(indexed_, first_); indexed_ < next_; indexed_++) {

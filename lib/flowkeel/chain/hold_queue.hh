@@ -26,6 +26,24 @@ class HoldQueue {
     ring_[next_++ & (ring_.size() - 1)] = {packet, needs};
     return true;
   }
+  // Takes packets from the start of `packets` while they need more than `safe` and fewer than `most` are held.
+  // Returns how many.
+  template <class NeedsOf>
+  size_t push_waiting(std::span<const Packet> packets, NeedsOf needs_of, Position safe, size_t most) {
+    if (ring_.empty()) return 0;
+    const size_t room = std::min(most, limit_) - std::min({most, limit_, size()});
+    Held* const ring = ring_.data();
+    const uint64_t mask = ring_.size() - 1;
+    uint64_t next = next_;
+    for (const Packet& packet : packets.first(std::min(packets.size(), room))) {
+      const Position needs = needs_of(packet);
+      if (needs <= safe) break;
+      ring[next++ & mask] = {packet, needs};
+    }
+    return next - std::exchange(next_, next);
+  }
+  // Moves up to `most` packets from the front to `out`, while they need no more than `safe`. Returns how many.
+  size_t pop_safe(Position safe, size_t most, std::vector<Packet>& out);
   const Held& front() const { return ring_[first_ & (ring_.size() - 1)]; }
   // Valid until the next push.
   const Held& pop() { return ring_[first_++ & (ring_.size() - 1)]; }

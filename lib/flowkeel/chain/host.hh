@@ -60,6 +60,8 @@ class Host : public Fabric {
   virtual void wake() = 0;
   // The same, but the shard can do nothing until another has run.
   virtual void wait_for_others() { wake(); }
+  // From Shard::work(): the same, unless input calls it soon anyway.
+  virtual void wake_if_idle() { wake(); }
   // Call Node::coordinate() soon.
   virtual void wake_node() = 0;
 };

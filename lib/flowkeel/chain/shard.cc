@@ -123,7 +123,12 @@ void Shard::work(Micros now) {
   peers_.flush();
   working_ = false;
   host_.finish(now);
-  if (unfinished()) host_.wake();
+  auto gathers = [](const auto& stage) { return stage->head && stage->head->gathering(); };
+  if (unfinished()) {
+    host_.wake();
+  } else if (std::ranges::any_of(stages_, gathers)) {
+    host_.wake_if_idle();
+  }
 }
 
 bool Shard::unfinished() const {

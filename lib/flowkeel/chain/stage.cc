@@ -119,7 +119,8 @@ void Stage::run(Direction direction, Micros now, const std::function<void()>* er
   Position before = head->position();
   Shared::Lock lock = head->begin(now);
   if (!running_.empty()) node_.host.run(number_, direction, running_);
-  packets_run += running_.size();
+  const size_t count = running_.size();
+  packets_run += count;
   if (errand != nullptr && head->has_room() && !(handover_ && handover_->closed)) (*errand)();
   running_.clear();
   // A packet from a timer may rest on a shared write that another shard has logged, and not yet committed.
@@ -134,6 +135,8 @@ void Stage::run(Direction direction, Micros now, const std::function<void()>* er
     floor = head->position() == before ? 0 : kUnstamped;
     for (auto& packets : outbox) std::ranges::for_each(packets, [](Packet& packet) { packet.stamp = 0; });
   }
+  // Packets that travel behind their log fill a frame anyway.
+  head->pace(count >= node_.tuning.full_batch && limit(direction) != kNever, before, now);
   // The log goes first, so that it is in the frame ahead of the packets that need it.
   head->send(now);
   release(now);
@@ -167,12 +170,13 @@ void Stage::gate(Direction direction, Position base, Stamp floor, Micros now) {
   HoldQueue& queue = held_[index(direction)];
   const Position end = head->position();
   const Position inherited = head->inherited();
-  for (const Packet& packet : packets) {
-    Position needs = std::max(std::min(base + std::max(packet.stamp, floor), end), inherited);
-    // Under a function that writes for every packet, this is the usual case.
-    if (needs > most && queue.size() < node_.tuning.hold_in_place && queue.push(packet, needs)) continue;
-    admit(direction, packet, needs, open, most);
-  }
+  auto needs_of = [=](const Packet& packet) {
+    return std::max(std::min(base + std::max(packet.stamp, floor), end), inherited);
+  };
+  // Under a function that writes for every packet, that is all of them.
+  size_t waiting = queue.push_waiting(packets, needs_of, most, node_.tuning.hold_in_place);
+  for (const Packet& packet : std::span(packets).subspan(waiting))
+    admit(direction, packet, needs_of(packet), open, most);
   packets.clear();
 }
 
@@ -206,11 +210,11 @@ void Stage::release(Micros now) {
     HoldQueue& queue = held_[index(direction)];
     Position most = limit(direction);
     const Onward& next = onward[index(direction)];
-    const bool stays = !head || next.link == nullptr;
     size_t allowed = 2 * node_.tuning.turn;
+    if (!head || next.link == nullptr) allowed -= queue.pop_safe(most, allowed, *next.queue);
     for (; allowed > 0 && !queue.empty() && queue.front().needs <= most; allowed--) {
       const HoldQueue::Held& first = queue.pop();
-      stays ? append(*next.queue, first.packet) : pass(direction, first.packet, first.needs);
+      pass(direction, first.packet, first.needs);
     }
     // Packets that waited only for the lease must not stay behind one that waits for the log.
     if (was_closed_ && allowed > 0) {

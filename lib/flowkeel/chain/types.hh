@@ -56,6 +56,9 @@ struct Tuning {
   size_t hold_limit = 8192;          // packets, for each function and direction
   size_t hold_in_place = 1024;       // held packets past this many are copied out of their device's buffers
   size_t turn = 64;                  // packets that a function runs before frames and ticks get their turn
+  size_t full_batch = 32;            // packets that suggest that more input is waiting
+  Micros gather = 25;                // the longest that a record waits for others to share its frame
+  size_t gather_bytes = 1050;        // records that are worth a frame
   Micros clock_interval = 200'000;   // the longest that a log goes without a record
   Micros first_contact = 1'000'000;  // how long a peer that was never heard may be silent
   Safeguards safeguards;
