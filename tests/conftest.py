@@ -50,7 +50,9 @@ def package(root, build):
     prefix = Path(os.environ["CLICK_PREFIX"]).resolve()
     folder = build / f"package-{prefix.name}"
     places = [f"BUILD={os.path.relpath(build, root)}", f"PACKAGE_DIR={os.path.relpath(folder, root)}"]
-    subprocess.run(["make", "package", f"WITH_CLICK={prefix}", *places], cwd=root, check=True)
+    # Parallel workers take turns, or one would relink the package while another loads it.
+    lock = ["flock", build / "package.lock"]
+    subprocess.run([*lock, "make", "package", f"WITH_CLICK={prefix}", *places], cwd=root, check=True)
     return prefix, folder
 
 
