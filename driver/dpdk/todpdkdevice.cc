@@ -55,6 +55,9 @@ class ToDPDKDevice final : public Element {
   const char* class_name() const override { return "ToDPDKDevice"; }
   const char* port_count() const override { return PORTS_1_0; }
   const char* processing() const override { return PUSH; }
+  void* cast(const char* name) override {
+    return strcmp(name, "SendsAtOnce") == 0 && _settings.timeout_msec <= 0 ? this : Element::cast(name);
+  }
 
   int configure(Vector<String>& conf, ErrorHandler* errh) override {
     QueueRequest& request = _queues.request;

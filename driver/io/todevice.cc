@@ -45,6 +45,9 @@ class ToDevice final : public Drain {
  public:
   const char* class_name() const override { return "ToDevice"; }
   const char* port_count() const override { return PORTS_1_0; }
+  void* cast(const char* name) override {
+    return strcmp(name, "SendsAtOnce") == 0 ? this : Drain::cast(name);
+  }
 
   int configure(Vector<String>& conf, ErrorHandler* errh) override {
     String method;

@@ -20,9 +20,6 @@ int RollbackNode::configure(Vector<String>& conf, ErrorHandler* errh) {
 void RollbackNode::make_node(const chain::Settings& settings, std::span<chain::Host* const> hosts) {
   rollback::Tuning tuning;
   tuning.log_limit = size_t{_log_mebibytes} << 20;
-#if !FLOWKEEL_DRIVER
-  tuning.frames_linger = true;
-#endif
   _node.emplace(settings, tuning, hosts);
 }
 
@@ -59,6 +56,7 @@ int RollbackNode::check_coverage(ErrorHandler* errh) const {
 }
 
 int RollbackNode::take_up_state(ErrorHandler* errh) {
+  _node->set_frames_linger(output(0).element()->cast("SendsAtOnce") == nullptr);
   _node->may_log = _parts[kInputLogger] != nullptr;
   _node->may_be_master = _parts[kFromLogger] != nullptr;
   if (_node->may_log != (_parts[kOutputLogger] != nullptr))

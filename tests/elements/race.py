@@ -30,28 +30,31 @@ class Point:
     shard: int
 
 
-def node(name, keywords=""):
+def node(name, queue, keywords=""):
     address = fabric_address(name)
     return f"""node :: RollbackNode(CHAIN test, NODE {name}, ETHER {address["ether"]}, IP {address["ip"]},
                                     SHARDS {THREADS}, DETECT 1000 {keywords});
-        FromDevice({name}fabric, PROMISC true) -> node -> Queue -> ToDevice({name}fabric);"""
+        FromDevice({name}fabric, PROMISC true) -> node -> {queue} ToDevice({name}fabric);"""
 
 
-LOGGER = f"""{node("n1")}
+LOGGER = """
     il :: InputLogger(node); ol :: OutputLogger(node);
     FromDevice(n1lan, PROMISC true) -> Classifier(12/0800) -> Strip(14) -> CheckIPHeader -> il; Idle -> [1]il;
     ol[0] -> Discard; ol[1] -> released :: Dump(released); ol[2] -> duplicates :: Dump(duplicates);
     il -> quarantined :: Dump(quarantined);"""
 DUMP = """elementclass Dump { $name |
     input -> Queue(100000) -> Unqueue(32) -> count :: Counter -> ToDump($name.pcap, ENCAP IP) };"""
-MASTER = f"""require(package racer); {node("n2", ", FUNCTIONS racer")}
+MASTER = """require(package racer);
     from :: FromLogger(node); to :: ToLogger(node);
     from -> racer :: Racer -> to; from[1] -> [1]to;"""
 
 
 class Race(RollbackPair):
-    def __init__(self, host, additions=""):
+    def __init__(self, host, additions="", queue=""):
+        """`queue` leads to the master's device. Without it, frames wait only where the host needs them to."""
         super().__init__(host)
+        self.least_queue = "Queue ->" if host.prefix else ""
+        self.queue = queue or self.least_queue
         self.additions = additions
         self.point = None
         self.term = self.sent = 0
@@ -59,7 +62,8 @@ class Race(RollbackPair):
     def start(self):
         self.wire()
         # An upstream host's Queue is for one thread.
-        self.launch("n1", DUMP + LOGGER, "-j", "1" if self.host.prefix else str(THREADS))
+        graph = DUMP + LOGGER + node("n1", self.least_queue)
+        self.launch("n1", graph, "-j", "1" if self.host.prefix else str(THREADS))
 
     @property
     def master(self):
@@ -67,7 +71,8 @@ class Race(RollbackPair):
 
     def replace_master(self, snapshot_ms=100, point=None):
         """Starts a fresh process. A `point` counts from the start of its recovery."""
-        self.launch("n2", MASTER + self.additions, "-j", str(THREADS))
+        graph = MASTER + node("n2", self.queue, ", FUNCTIONS racer") + self.additions
+        self.launch("n2", graph, "-j", str(THREADS))
         self.term += 1
         self.point = point
         self.announce(self.term, ("n1", 1), ("n2", self.term), snapshot_ms)

@@ -95,8 +95,9 @@ def test_they_do_not_with_part_of_the_journal_off(racing, safeguard):
         assert repeated == (safeguard == "order")
 
 
-def test_a_poison_packet_kills_two_masters_and_not_a_third(racing):
-    with Race(racing) as race:
+@pytest.mark.parametrize("queue", ["", "Queue -> DelayUnqueue(100us) -> Queue ->"], ids=["direct", "delayed"])
+def test_a_poison_packet_kills_two_masters_and_not_a_third(racing, queue):
+    with Race(racing, queue=queue) as race:
         race.start()
         race.replace_master()
         race.offer([HURRY] * 20)

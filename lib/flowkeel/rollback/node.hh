@@ -30,6 +30,7 @@ class Node {
   Epoch epoch() const { return shards_[0]->epoch(); }
 
   // Set these before the first layout.
+  void set_frames_linger(bool linger) { tuning_.frames_linger = linger; }
   Witnesses witnesses;
   bool may_log = true;
   bool may_be_master = true;
