@@ -17,8 +17,8 @@ void Encryptor::remember_alias(const Job& job, const FlowKey6& names) {
   constexpr uint32_t kLongestMapping = 7440;
   FlowKey6 key = Alias::key_of(endpoint_of(names, 0));
   SharedTable<Alias>::Place place(*gateway_.aliases, key, gateway_.aliases->hash(key));
-  (place.value != nullptr ? *place.value : place.insert(time_.seconds)) = {endpoint_of(job.key, 0),
-                                                                           time_.seconds + kLongestMapping};
+  Alias& alias = place.value != nullptr ? *place.value : place.insert(time_.seconds);
+  alias = {endpoint_of(job.key, 0), time_.seconds + kLongestMapping};
 }
 
 // False if a rule update has ended the flow.
