@@ -89,7 +89,7 @@ failover-upstream: all
 
 # Each sanitizer has a build folder of its own, and borrows the ordinary build's Python.
 # The overload test is left out: it watches resident memory, which grows under ASan's allocator.
-SANITIZED_TESTS ?= tests/driver tests/elements tests/failover --ignore tests/failover/test_faults_overload.py
+SANITIZED_TESTS ?= $(addprefix tests/,driver elements rules private dpi failover) --ignore tests/failover/test_faults_overload.py
 THREADED_TESTS ?= tests/driver tests/elements tests/failover -k thread
 sanitized = $(MAKE) BUILD=$(BUILD)/$(1) CXXFLAGS='-O1 -g1 -fsanitize=$(2) -fno-sanitize-recover=all'
 # A router's report goes to a file, because the lab would take its death for one more fault to survive.
@@ -107,7 +107,8 @@ sanitize-address: all
 	$(BUILD)/asan/tests/sim --seeds 300
 	$(BUILD)/asan/tests/sim --mode rollback --seeds 300
 	$(BUILD)/asan/tests/sim --mode geo --seeds 100
-	$(call under,asan,UBSAN_OPTIONS=log_path=$(abspath $(BUILD))/asan/report ASAN_OPTIONS,$(SANITIZED_TESTS))
+	export LSAN_OPTIONS=suppressions=$(CURDIR)/tests/support/leaks.supp:print_suppressions=0; \
+	  $(call under,asan,UBSAN_OPTIONS=log_path=$(abspath $(BUILD))/asan/report ASAN_OPTIONS,$(SANITIZED_TESTS))
 
 sanitize-thread: all
 	+$(call sanitized,tsan,thread) driver
