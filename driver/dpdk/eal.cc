@@ -8,6 +8,7 @@
 #include <rte_mbuf.h>
 
 #include <atomic>
+#include <latch>
 
 #include "driver/api/mbuf.hh"
 #include "driver/dpdk/pool.hh"
@@ -71,20 +72,25 @@ void run_on_dpdk_cores(int count, void (*run)(int id, void* shared), void* share
     void (*run)(int, void*);
     int id;
     void* shared;
+    std::latch* running;
   };
   const auto start = [](void* argument) {
     const Job* job = static_cast<Job*>(argument);
     job->run(job->id, job->shared);
+    job->running->count_down();
     return 0;
   };
+  // DPDK's own wait orders memory too, but ThreadSanitizer cannot see into it.
+  std::latch running(count - 1);
   Vector<Job> jobs(count);
   unsigned core = -1;
   for (int id = 1; id < count; ++id) {
     core = rte_get_next_lcore(core, /*skip_main=*/1, /*wrap=*/0);
-    jobs[id] = {run, id, shared};
+    jobs[id] = {run, id, shared, &running};
     rte_eal_remote_launch(start, &jobs[id], core);
   }
   run(0, shared);
+  running.wait();
   rte_eal_mp_wait_lcore();
 }
 
