@@ -68,7 +68,7 @@ soak: all
 .PHONY: check-packages
 check-packages: all
 	@tools/install-packages git systemd
-	SLOW_PACKAGES=1 $(VENV)/bin/pytest tests/install/test_packages.py
+	$(VENV)/bin/pytest --slow tests/install/test_packages.py
 
 .PHONY: plans
 plans: all

@@ -9,8 +9,6 @@ from pathlib import Path
 
 import pytest
 
-slow = pytest.mark.skipif(not os.environ.get("SLOW_PACKAGES"), reason="`make check-packages` runs this")
-
 
 def run(*command, **options):
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **options)
@@ -78,14 +76,14 @@ def test_a_wheel_holds_the_driver_and_the_compiler(root, tmp_path):
     survives_a_crash(prefix, tmp_path)
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.failover
 def test_pip_builds_all_from_a_git_url(root, tmp_path):
     pip_install(f"git+file://{root}", tmp_path / "environment")
     survives_a_crash(tmp_path / "environment", tmp_path)
 
 
-@slow
+@pytest.mark.slow
 @pytest.mark.failover
 def test_the_debian_package_has_units_that_systemd_accepts(root, build, tmp_path):
     run("make", "deb", cwd=root)
