@@ -35,6 +35,11 @@ int ChainNode::check_wiring(int functions, ErrorHandler* errh) const {
 void ChainNode::make_node(const chain::Settings& settings, std::span<chain::Host* const> hosts) {
   _node.emplace(settings, hosts);
   _transactions.resize(hosts.size(), {static_cast<uint32_t>(random_seed())});
+#if !FLOWKEEL_DRIVER
+  // What one function can queue in one direction: packets that are held, and as many that wait to be run.
+  constexpr size_t kHostBuffer = 2304;
+  _buffers.emplace(2 * settings.tuning.hold_limit * kHostBuffer);
+#endif
 }
 
 int ChainNode::take_up_state(ErrorHandler* errh) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "elements/chain/heapreserve.hh"
 #include "elements/chain/nodeelement.hh"
 
 #include <flowkeel/chain/node.hh>
@@ -87,6 +88,7 @@ class ChainNode final : public NodeElement {
 
   std::optional<chain::Node> _node;
   std::vector<Transactions> _transactions;  // for each shard
+  std::optional<HeapReserve> _buffers;
 };
 
 }  // namespace flowkeel
