@@ -60,6 +60,11 @@ def test_a_bad_choice_is_refused_with_its_line(chain, keys, line, cause):
     assert [(problem.line, cause in problem.message) for problem in caught.value.problems] == [(line, True)]
 
 
+@pytest.mark.parametrize("host", ["click", "fastclick"])
+def test_an_upstream_hosts_heartbeats_wait_in_no_queue(chain, host):
+    assert "FabricLink :: FabricDevice(fabric, MTU 1500) -> [2]node[2] -> FabricLink;" in graph(chain(), host)
+
+
 def test_netmap_uses_each_upstream_hosts_own_elements_and_the_bundled_driver_refuses_it(chain, flowkeel):
     source = chain("io: netmap")
     for interface in ("lan", "wan", "fabric"):

@@ -3,6 +3,7 @@
 #include "elements/bench/loadgenerator.hh"
 #include "elements/bench/stopwatch.hh"
 #include "elements/chain/chainnode.hh"
+#include "elements/chain/fabricdevice.hh"
 #include "elements/chain/virtualgateway.hh"
 #include "elements/dpi/keyworddetect.hh"
 #include "elements/dpi/keywordmatch.hh"
@@ -67,6 +68,7 @@ extern "C" int init_module() {
   add_type<flowkeel::OutputLogger>();
   add_type<flowkeel::FromLogger>();
   add_type<flowkeel::ToLogger>();
+  add_type<flowkeel::FabricDevice>();
   add_type<flowkeel::VirtualGateway>();
   add_type<flowkeel::LoadGenerator>();
   add_type<flowkeel::Stopwatch>();

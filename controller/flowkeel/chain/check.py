@@ -24,6 +24,9 @@ _PASS_THROUGH = b"elementclass Function { input[0] -> Null -> [0]output; input[1
 class _NoDevices(Devices):
     """An upstream host cannot configure a device without opening it, and a driver may lack DPDK."""
 
+    def around_fabric(self, middle: str, mtu: int) -> str:
+        return f"Idle -> {middle} -> Discard;"
+
     def receiver(self, interface: str, mtu: int, *, promiscuous: bool = True) -> str:
         return "Idle"
 

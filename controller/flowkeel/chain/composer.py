@@ -186,12 +186,10 @@ def switch_declaration(chain: Chain, stage: str) -> str:
 
 
 def _devices(chain: Chain, node: NodeFacts, devices: Devices) -> str:
-    fabric = chain.fabric.interface
-    receive_fabric = devices.receiver(fabric, _fabric_mtu(chain, node), promiscuous=False)
     rollback = chain.protection.mode == "rollback"
     middles = [f"[{port}]InLog;  OutLog[{port}]" if rollback else f"[{port}]node[{port}]" for port in (0, 1)]
     middle = "node" if rollback else "[2]node[2]"
-    return f"{wire_sides(chain, devices, middles)}\n{receive_fabric} -> {middle} -> {devices.sender(fabric)};"
+    return f"{wire_sides(chain, devices, middles)}\n{devices.around_fabric(middle, _fabric_mtu(chain, node))}"
 
 
 def wire_sides(chain: Chain, devices: Devices, middles: Sequence[str]) -> str:

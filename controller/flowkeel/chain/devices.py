@@ -25,6 +25,13 @@ class Devices:
     chain: Chain
     host: HostKind
 
+    def around_fabric(self, middle: str, mtu: int) -> str:
+        """Statements that lead from the fabric through `middle` and back."""
+        fabric = self.chain.fabric.interface
+        if self.chain.io.type == "packet" and self.host != "bundled":
+            return f"FabricLink :: FabricDevice({fabric}, MTU {mtu}) -> {middle} -> FabricLink;"
+        return f"{self.receiver(fabric, mtu, promiscuous=False)} -> {middle} -> {self.sender(fabric)};"
+
     def receiver(self, interface: str, mtu: int, *, promiscuous: bool = True) -> str:
         """The start of a connection, after any statements that it needs."""
         promisc = ["PROMISC true"] if promiscuous else []
@@ -34,13 +41,10 @@ class Devices:
             return f"FromNetmapDevice(netmap:{interface}, MAXTHREADS 1, THREADOFFSET 0)"
         if self.chain.io.type == "netmap":
             return f"FromDevice(netmap:{interface}, METHOD NETMAP, BURST 32)"
-        # A fabric frame holds many packets, and these hosts send them all before they read again. A short
-        # burst would leave the socket full of one peer's data, with no room for the others' heartbeats.
-        burst = 512 if interface == self.chain.fabric.interface else 32
         # Linux takes VLAN tags off, and of these hosts' methods only libpcap puts them back.
         tagged = any(side.vlan and side.interface == interface for side in self.chain.sides.values())
         method = "METHOD PCAP" if tagged else "METHOD LINUX"
-        upstream = [] if self.host == "bundled" else [method, f"SNAPLEN {mtu + 18}", f"BURST {burst}"]
+        upstream = [] if self.host == "bundled" else [method, f"SNAPLEN {mtu + 18}", "BURST 32"]
         return f"FromDevice({', '.join([interface, *promisc, *upstream])})"
 
     def sender(self, interface: str) -> str:
