@@ -75,7 +75,8 @@ def test_ping_curl_and_iperf3_work_at_mtu_1500(lab, background, python, eventual
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_every_example_validates_and_carries_traffic(flowkeel, start_lab, example):
     assert flowkeel("validate", example).returncode == 0
-    lab = start_lab(example, spares=0)
+    bundled_only = {"click": None} if example.name == "provider.yaml" else {}
+    lab = start_lab(example, spares=0, **bundled_only)
     with Traffic(lab, connections=10) as traffic:
         assert (traffic.baseline.open, traffic.baseline.broken) == (10, 0)
         assert traffic.baseline.probes_answered > 0
