@@ -79,17 +79,17 @@ def test_twice_the_sustainable_load_costs_neither_memory_nor_a_failover(
     samples = []
 
     def watch_memory():
-        for _ in range(7):
+        for _ in range(31):
             samples.append([resident_bytes(pid) for pid in routers])
-            time.sleep(0.85)
+            time.sleep(0.25)
 
-    offered, carried = offer(4 * sustained, 6, watch_memory)
+    offered, carried = offer(4 * sustained, 8, watch_memory)
     print(f"{sustained=:.0f} {offered=:.0f} {carried=:.0f} {samples=}")
     assert offered >= 2 * max(sustained, carried)
     assert carried > sustained / 10
     for sizes in zip(*samples, strict=True):
         # A queue may reach its bound late, in a step. A leak of even one byte a packet shows in every sample.
-        assert statistics.median(after - before for before, after in itertools.pairwise(sizes)) < 64 << 10
+        assert statistics.median(after - before for before, after in itertools.pairwise(sizes)) < 16 << 10
         assert sizes[-1] - sizes[0] < BUFFERS
     assert lab.run("client", "ping", "-c1", "-w30", lab.server).returncode == 0
     assert lab.wait_ready().epoch == epoch, [entry.message for entry in lab.api.history()]
